@@ -148,6 +148,16 @@ def test_an_outage_keeps_the_data_says_how_old_it_is_and_heals(page, api):
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
+def test_a_link_to_a_queue_that_is_newer_than_the_tab_works_at_once(page, api):
+    show(page, "locks")
+    page.locator("#live").click()  # Frozen, so that no refresh comes to help.
+
+    show(page, f"schedules?queue={api.queue('first').id}", "Schedules")
+    show(page, f"queues/{api.queue('second').id}", "second")
+
+    expect(page).to_have_title("second · Runlane")
+
+
 def test_an_address_that_leads_nowhere_says_so(page):
     for path, title in {
         f"jobs/{uuid.uuid4()}": "No such job",

@@ -11,7 +11,14 @@ import {
   staleness,
   useLive,
 } from "../lib/live.js";
-import { html, useEffect, useErrorBoundary, useLayoutEffect, useRef } from "../lib/preact.js";
+import {
+  html,
+  useEffect,
+  useErrorBoundary,
+  useLayoutEffect,
+  useRef,
+  useState,
+} from "../lib/preact.js";
 import { byName, findQueue, fullName } from "../lib/queues.js";
 import { Overlays, closeDialog } from "../ui/actions.js";
 import { Card, Empty, Failure, Loaded, Logo, Page } from "../ui/basics.js";
@@ -26,11 +33,7 @@ export function Shell() {
   const { section: path, id, query } = address.use();
   const section = SECTIONS.find((each) => each.path === path);
   const me = useLive(({ get }) => get("me"), [], IDENTITY_EVERY_MS);
-  const queues = useLive(
-    async ({ get }) => (await get("dashboard/queues")).sort(byName),
-    [],
-    section?.showsCounts ? OFTEN_MS : SELDOM_MS,
-  );
+  const queues = useQueues(section, query.queue ?? (path === "queues" ? id : undefined));
   const sections = me.data ? sectionsFor(me.data) : [];
   useShortcuts(sections);
 
@@ -65,6 +68,21 @@ export function Shell() {
     </div>
     <${Overlays} />
   `;
+}
+
+/** The address may name a queue that is newer than the list, which is then loaded again. */
+function useQueues(section, namedId) {
+  const [soughtId, seek] = useState();
+  const queues = useLive(
+    async ({ get }) => (await get("dashboard/queues")).sort(byName),
+    [soughtId],
+    section?.showsCounts ? OFTEN_MS : SELDOM_MS,
+  );
+  if (!namedId || namedId === soughtId || !queues.data || findQueue(queues.data, namedId)) {
+    return queues;
+  }
+  seek(namedId);
+  return {};
 }
 
 function View({ section, ...props }) {

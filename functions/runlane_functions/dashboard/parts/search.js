@@ -3,7 +3,6 @@
 import { go, href } from "../lib/address.js";
 import { useLive } from "../lib/live.js";
 import { html, useEffect } from "../lib/preact.js";
-import { projectIdsOf } from "../lib/queues.js";
 import { Card, Loaded } from "../ui/basics.js";
 import { LABELS, jobFilters } from "./job-filters.js";
 import { JobTable, newestFirst } from "./job-table.js";
@@ -14,7 +13,7 @@ const BY_ID = ["batch", "schedule", "parent", ...BY_TEXT];
 const SHOWN = 5;
 
 export function Search({ queues, text }) {
-  const state = useLive((api) => interpret(api, queues, text), [text], Infinity);
+  const state = useLive((api) => interpret(api, text), [text], Infinity);
   const destination = state.data?.destination;
   useEffect(() => {
     if (destination) go(destination.path, destination.query, { replace: true });
@@ -34,14 +33,15 @@ export function Search({ queues, text }) {
 }
 
 /** A `destination`, or else the `meanings` that have jobs. */
-async function interpret({ get }, queues, text) {
+async function interpret({ get }, text) {
   const isId = ID.test(text);
   const job = { path: `jobs/${text.toLowerCase()}` };
   if (isId && (await get(job.path).catch(unlessMissing))) return { destination: job };
 
+  const projects = await get("projects");
   async function search(name) {
     const query = { ...jobFilters({ [name]: text }), limit: SHOWN };
-    const pages = projectIdsOf(queues).map((id) => get(`projects/${id}/jobs`, query));
+    const pages = projects.map(({ id }) => get(`projects/${id}/jobs`, query));
     const jobs = (await Promise.all(pages)).flatMap(({ items }) => items);
     return { name, jobs: jobs.sort(newestFirst).slice(0, SHOWN) };
   }

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from benchmarks.interfaces.scene import jobs, payload
 from runlane import App
-from runlane_core.models.limits import MAX_STEP_RESULTS
+from runlane_core.models.limits import MAX_JOB_PAGE, MAX_STEP_RESULTS
 from runlane_core.stores.aws import chunks
-from tests.functions.dashboard.browser import button
+from tests.functions.dashboard.browser import button, refresh
 from tests.support.steps import Holder
 
 
@@ -92,7 +92,7 @@ class List(Case):
         self.scene.submit(jobs(self.size, lambda _: {"tags": ["all"]}))
 
     def http(self):
-        self.expect(len(self.queue.jobs()))
+        self.expect(len(self.queue.jobs(limit=MAX_JOB_PAGE)))
 
     def python(self):
         self.expect(len(list(self.client.iter_jobs(self.queue.id))))
@@ -335,6 +335,8 @@ class ListQueues(Case):
 
     def dashboard(self):
         self.scene.show("queues", "Queues")
+        refresh(self.scene.page)  # The tab has the list from before these were made.
+        self.scene.page.get_by_text(self.scene.project).first.wait_for()
 
 
 class Sync(Case):

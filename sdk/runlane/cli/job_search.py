@@ -2,7 +2,8 @@
 
 import heapq
 from collections.abc import Iterator
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -15,6 +16,9 @@ from runlane.cli.values import given
 from runlane.errors import NotFound
 from runlane_core.models import limits, wire
 from runlane_core.models.jobs import JobInfo
+
+_REQUESTS_IN_FLIGHT = 4  # A new AWS account has ten Lambda instances, and jobs need them more.
+_JOBS_READ_AHEAD = 50
 
 _COLUMNS: output.Columns[JobInfo] = {
     "status": waits.status_of,
@@ -66,19 +70,29 @@ def export(remote: Remote, /, queue_name: str | None, no_logs: bool, **values: A
 
     --since and --until go by when a job was made.
     """
+    found = _search(remote, remote.queues(queue_name), values)
+    as_line = partial(_as_line, remote, with_logs=not no_logs)
     count = 0
-    for found in _search(remote, remote.queues(queue_name), values):
-        with suppress(NotFound):  # It has been removed since it was found.
-            job = remote.client.get_job(found.id)
-            fields = job.to_wire()
-            if not no_logs:
-                fields["executions"] = [
-                    run.to_wire() | {"logs": remote.client.get_logs(run.id)}
-                    for run in job.executions
-                ]
-            click.echo(wire.encode(fields, ascii_only=True).decode())
-            count += 1
+    with ThreadPoolExecutor(_REQUESTS_IN_FLIGHT) as pool:
+        while jobs := list(islice(found, _JOBS_READ_AHEAD)):
+            for line in filter(None, pool.map(as_line, jobs)):
+                click.echo(line)
+                count += 1
     note(f"Exported {counted(count, 'job')}.")
+
+
+def _as_line(remote: Remote, found: JobInfo, *, with_logs: bool) -> str | None:
+    """A job with its history, or None if it has been removed since it was found."""
+    try:
+        job = remote.client.get_job(found.id)
+        fields = job.to_wire()
+        if with_logs:
+            fields["executions"] = [
+                run.to_wire() | {"logs": remote.client.get_logs(run.id)} for run in job.executions
+            ]
+    except NotFound:
+        return None
+    return wire.encode(fields, ascii_only=True).decode()
 
 
 def _search(remote: Remote, queues: list[Queue], values: dict[str, Any]) -> Iterator[JobInfo]:

@@ -39,6 +39,13 @@ def _next_cursor(page: Any) -> dict[str, Any] | None:
     return {"cursor": page.next_cursor} if page.next_cursor else None
 
 
+def _next_jobs(page: jobs.JobPage) -> dict[str, Any] | None:
+    """Whoever reads past a full page likely wants them all, and large pages are quicker."""
+    position = _next_cursor(page)
+    is_full = len(page.items) >= limits.MAX_PAGE
+    return position | {"limit": limits.MAX_JOB_PAGE} if position and is_full else position
+
+
 def _before_last(letters: list[dlq.DeadLetterInfo]) -> dict[str, Any] | None:
     return {"before": letters[-1].id} if letters else None
 
@@ -144,9 +151,9 @@ class Api:
     submit_many = Listing(compound.submit_many)
     submit_many_for_ids = Listing(compound.submit_many_for_ids)
     list_jobs = route_by_id("GET /api/queues/{}/jobs", jobs.JobPage, jobs.JobFilter)
-    iter_jobs = paged(list_jobs, _jobs_in, _next_cursor, limit=limits.MAX_PAGE)
+    iter_jobs = paged(list_jobs, _jobs_in, _next_jobs, limit=limits.MAX_PAGE)
     search_jobs = route_by_id("GET /api/projects/{}/jobs", jobs.JobPage, jobs.JobFilter)
-    iter_search_jobs = paged(search_jobs, _jobs_in, _next_cursor, limit=limits.MAX_PAGE)
+    iter_search_jobs = paged(search_jobs, _jobs_in, _next_jobs, limit=limits.MAX_PAGE)
     get_job = route_by_id("GET /api/jobs/{}", jobs.JobDetail, jobs.JobWait)
     wait_for_job = Method(compound.wait_for_job)
     get_logs = route_by_id("GET /api/executions/{}/logs", list[jobs.LogLineInfo], no_fields)

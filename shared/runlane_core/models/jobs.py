@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from runlane_core.models import limits
 from runlane_core.models.base import Answer, Query, Request
-from runlane_core.models.fields import WHOLE, Cursor, Id, Name, PageSize, Time
+from runlane_core.models.fields import WHOLE, Cursor, Id, Name, Time
 
 JobType = Literal["immediate", "delayed", "scheduled", "batch", "recurring"]
 ExecutionStatus = Literal["running", "succeeded", "failed", "released"]
@@ -86,8 +86,8 @@ class JobFilter(JobMatch, Query):
     """Only jobs that were made at or before this."""
     cursor: Cursor | None = None
     """The `next_cursor` of the page before."""
-    limit: PageSize = 20
-    """The most to list."""
+    limit: Annotated[int, Field(ge=1, le=limits.MAX_JOB_PAGE)] = 20
+    """The most to list. A page of large jobs may end sooner."""
 
 
 class Retry(Request):

@@ -120,7 +120,7 @@ def test_no_value_in_any_field_of_any_route_is_a_server_error(tenant):
 
 
 def test_a_bad_query_names_its_parameter(api, queue):
-    for query in ({"limit": 101}, {"limit": "x"}, {"status": "done"}, {"staus": "dead"}):
+    for query in ({"limit": 501}, {"limit": "x"}, {"status": "done"}, {"staus": "dead"}):
         error = api.error("GET", f"{queue.path}/jobs", **query)
         assert (error["status"], error["message"].split(":")[0]) == (400, *query)
 

@@ -177,6 +177,14 @@ def test_list_and_export_search_every_queue_and_export_gives_the_history(cli, ap
     assert (json.loads(plain.stdout), plain.stderr) == (api.job(done), "Exported 1 job.\n")
 
 
+def test_a_long_export_keeps_its_order(cli, queue):
+    made = queue.submit_bulk([{"payload": n} for n in range(120)])
+
+    lines = cli("jobs export emails").stdout.splitlines()
+
+    assert [json.loads(line)["id"] for line in lines] == [job["id"] for job in reversed(made)]
+
+
 def test_a_schedules_jobs_are_found_by_its_name_or_once_it_is_gone_by_its_id(cli, api, queue):
     path = f"{queue.path}/scheduled-jobs"
     schedule = api.post(path, {"cron_expression": "@yearly", "name": "yearly"})

@@ -265,6 +265,20 @@ def test_iterators_cross_pages_and_request_sizes(engine, queue_id):
     assert sum(client.iter_cancel_jobs(queue_id)) == 5
 
 
+def test_a_long_listing_goes_on_in_larger_pages(engine, queue_id):
+    made = [job.id for job in engine.client.submit_many_for_ids(queue_id, [{}] * 650)]
+    limits = []
+
+    def note(request):
+        limits.append(request.url.params["limit"])
+        return engine.client.transport.handle_request(request)
+
+    client = Client(URL, engine.client.api_key, transport=httpx.MockTransport(note))
+    listed = [job.id for job in client.iter_jobs(queue_id)]
+
+    assert (listed, limits) == (made[::-1], ["100", "500", "500"])
+
+
 def test_the_async_client_has_the_same_methods(site):
     queue_id = site.app.resolver.queue_id("default")
 

@@ -30,6 +30,19 @@ def search(queue, **query):
     return [job_id for page in pages(queue, **query) for job_id in page]
 
 
+@pytest.mark.parametrize("by", [None, "tag", "batch_id"])
+def test_a_long_page_of_large_jobs_ends_early_and_cuts_none_of_them(api, queue, by):
+    large = {"payload": "p" * 4000, "metadata": {"m": "m" * 4000}, "tags": ["all"]}
+    made = queue.submit_batch(items=[large] * 480)
+    query = {by: {"tag": "all", "batch_id": made[0]["batch_id"]}[by]} if by else {}
+
+    first, rest = pages(queue, limit=500, **query)
+
+    assert first + rest == ids(made)[::-1]
+    assert len(first) > 400
+    assert {job["payload"] for job in queue.jobs(limit=500, **query)} == {large["payload"]}
+
+
 def test_a_tag_finds_its_jobs_at_once_in_all_queues_of_one_project(world, api, queue, other_queue):
     made = []
     for each in [queue, other_queue] * 4:

@@ -6,7 +6,7 @@ from typing import Any
 from runlane_core.backend import Backend
 from runlane_core.models import wire
 from runlane_core.models.jobs import ExecutionInfo, JobInfo, ParentInfo, StepInfo, WaitInfo
-from runlane_core.models.limits import KIB, MAX_SMALL_JSON_BYTES, MIB
+from runlane_core.models.limits import KIB, MAX_PAGE, MAX_SMALL_JSON_BYTES, MIB
 from runlane_core.models.submissions import FOLLOW_UPS
 from runlane_core.records.base import Body
 from runlane_core.records.jobs import Execution, Job
@@ -33,7 +33,15 @@ def show(backend: Backend, job: Job) -> JobInfo:
 
 
 def show_briefly(jobs: Sequence[Job]) -> list[JobInfo]:
-    return [JobInfo(**brief_fields(job, among=len(jobs))) for job in jobs]
+    """For a listing. Of more than a hundred, only the first that fit an answer are shown."""
+    among = min(len(jobs), MAX_PAGE)
+    shown, room = [], ANSWER_BYTES
+    for job in jobs:
+        size = _plain_bytes(job) + sum(b.size for b in bodies_of(job).values() if is_brief(b))
+        if (room := room - min(size, ANSWER_BYTES // among)) < 0:
+            break
+        shown.append(JobInfo(**brief_fields(job, among=among)))
+    return shown
 
 
 def brief_fields(job: Job, *, among: int) -> dict[str, Any]:

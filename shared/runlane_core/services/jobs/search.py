@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 
 from runlane_core.backend import Backend
 from runlane_core.models.jobs import JobFilter, JobMatch, JobPage, Status
+from runlane_core.models.limits import MAX_JOB_PAGE
 from runlane_core.records.base import Record
 from runlane_core.records.jobs import Batch, Job
 from runlane_core.records.projects import Queue
@@ -22,7 +23,7 @@ from runlane_core.services.jobs import job_queries
 from runlane_core.stores import layout
 from runlane_core.stores.reads import Entry, merge
 
-_MOST_LOOKED_AT = 500
+_MOST_LOOKED_AT = MAX_JOB_PAGE
 _WITH_ENTRIES: dict[str, search_entries.TermKind] = {
     "parent_id": "parent",
     "tag": "tag",
@@ -87,8 +88,14 @@ def list_jobs(
     if has_more and len(found) < query.limit and most < _MOST_LOOKED_AT:
         # Some have moved on, such as jobs that have just started, which are still in the range.
         return list_jobs(backend, scope_id, queues, query, look_far=True)
-    cursor = cursors.seal(backend, listing, entries[looked_at - 1].position) if has_more else None
-    return JobPage(items=job_views.show_briefly(found), next_cursor=cursor)
+    items = job_views.show_briefly(found)
+    if len(items) < len(found):
+        last = layout.job_position(found[len(items) - 1])
+    elif has_more:
+        last = entries[looked_at - 1].position
+    else:
+        return JobPage(items=items)
+    return JobPage(items=items, next_cursor=cursors.seal(backend, listing, last))
 
 
 def candidates(

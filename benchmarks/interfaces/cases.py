@@ -335,7 +335,8 @@ class ListQueues(Case):
 
     def dashboard(self):
         self.scene.show("queues", "Queues")
-        refresh(self.scene.page)  # The tab has the list from before these were made.
+        with self.scene.page.expect_response("**/api/dashboard/queues"):
+            refresh(self.scene.page)  # The tab's own list is older than some of these.
         self.scene.page.get_by_text(self.scene.project).first.wait_for()
 
 

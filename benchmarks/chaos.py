@@ -11,6 +11,7 @@ import os
 import random
 import sys
 import tempfile
+import threading
 import time
 import uuid
 from collections import Counter
@@ -134,6 +135,7 @@ class System:
         self.runs_file = runs = folder / "runs"
         runs.touch()
         self._run_lines = stack.enter_context(runs.open("rb"))
+        self._reading, self._unended = threading.Lock(), b""
         self._jobs_run = set()
         self.runs = set()
         command = ("worker", f"{app_module}:app", "--concurrency", 32, "--lease", 20)
@@ -143,11 +145,14 @@ class System:
         ]
 
     def count_jobs_run(self):
-        for line in self._run_lines:
-            number, run = line.decode().split()
-            self._jobs_run.add(number)
-            self.runs.add(run)
-        return len(self._jobs_run)
+        with self._reading:
+            # A worker may be half way through writing the last line.
+            *lines, self._unended = (self._unended + self._run_lines.read()).split(b"\n")
+            for line in lines:
+                number, run = line.decode().split()
+                self._jobs_run.add(number)
+                self.runs.add(run)
+            return len(self._jobs_run)
 
     @until_answered
     def counts(self, queue_id):

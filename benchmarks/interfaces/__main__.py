@@ -50,6 +50,7 @@ def _measure(case, browser):
                     prepared = case(Scene(ours, Api(http, ours.api_key), client, page), size)
                     ours.meter()  # Waits for the stream.
                 show(page, "nowhere", "No such page")
+                prepared.scene.reload_queues()  # The tab may have counts from half way.
                 began = time.perf_counter()
                 getattr(prepared, interface)()
                 seconds[interface] = time.perf_counter() - began

@@ -1,7 +1,6 @@
 """The features. Making a case prepares its data, and each method is one interface's way."""
 
 import random
-import re
 import tempfile
 import uuid
 from datetime import UTC, datetime, timedelta
@@ -11,7 +10,7 @@ from benchmarks.interfaces.scene import jobs, payload
 from runlane import App
 from runlane_core.models.limits import MAX_JOB_PAGE, MAX_STEP_RESULTS
 from runlane_core.stores.aws import chunks
-from tests.functions.dashboard.browser import button, refresh
+from tests.functions.dashboard.browser import button
 from tests.support.steps import Holder
 
 
@@ -171,7 +170,7 @@ class Replay(_WithDeadJobs):
 
     def dashboard(self):
         self.scene.show(f"dlq?queue={self.queue.id}", "Dead letters")
-        self.scene.page.get_by_role("button", name=re.compile("^Replay")).first.click()
+        button(self.scene.page, "Replay all…").click()
         self.scene.confirm(f"Replay {self.size:,} jobs", done=f"Replayed {self.size:,} jobs")
 
 
@@ -335,8 +334,7 @@ class ListQueues(Case):
 
     def dashboard(self):
         self.scene.show("queues", "Queues")
-        with self.scene.page.expect_response("**/api/dashboard/queues"):
-            refresh(self.scene.page)  # The tab's own list is older than some of these.
+        self.scene.reload_queues()  # Otherwise the view makes no request.
         self.scene.page.get_by_text(self.scene.project).first.wait_for()
 
 

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from runlane_core.models.limits import MAX_BATCH
 from runlane_core.stores.aws import chunks
-from tests.functions.dashboard.browser import answer, notice, show
+from tests.functions.dashboard.browser import answer, notice, refresh, show
 
 _WORDS = ["order", "Straße", "注文", "naïve", 'a "quote"', "line\nbreak", "🚚", "back\\slash"]
 _PATIENCE_MS = 120_000
@@ -34,6 +34,10 @@ class Scene:
     def show(self, path, title):
         show(self.page, path, title)
         self.page.get_by_text("Searching…").wait_for(state="detached", timeout=_PATIENCE_MS)
+
+    def reload_queues(self):
+        with self.page.expect_response("**/api/dashboard/queues"):
+            refresh(self.page)
 
     def confirm(self, verb, *, done, **fields):
         """Answer the open dialog, and wait for the notice."""

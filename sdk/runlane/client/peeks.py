@@ -7,7 +7,7 @@ import httpx
 
 from runlane.client.clients import Client
 from runlane.errors import Unavailable
-from runlane_core.models.workers import DIRECT_ATTRIBUTE
+from runlane_core.models.choices import DIRECT_ATTRIBUTE
 
 TIMEOUT = httpx.Timeout(30, connect=2)  # SQS answers after 20 s at the latest.
 

@@ -17,3 +17,6 @@ StepKind = Literal["step", "sleep", "signal", "child", "gather"]
 StepStatus = Literal[
     "started", "waiting", "collected", "retrying", "completed", "failed", "reopened"
 ]
+
+DIRECT_ATTRIBUTE = "execution"
+"""A ticket has it if a direct claim can take its job."""

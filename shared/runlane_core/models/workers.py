@@ -33,9 +33,6 @@ from runlane_core.models.fields import (
 from runlane_core.models.jobs import JobInfo, Status
 from runlane_core.models.submissions import FollowUp
 
-DIRECT_ATTRIBUTE = "execution"
-"""A ticket has it if a direct claim can take its job."""
-
 _KEPT_BY_A_FAILURE = ("job_id", "lease_token", "progress", "logs", "still_running")
 
 

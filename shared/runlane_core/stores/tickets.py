@@ -16,7 +16,7 @@ from cachetools import LRUCache
 
 from runlane_core.clock import Clock
 from runlane_core.errors import Unavailable
-from runlane_core.models.workers import DIRECT_ATTRIBUTE
+from runlane_core.models.choices import DIRECT_ATTRIBUTE
 from runlane_core.records.jobs import JOBS_PER_TICKET, Job
 from runlane_core.rules import ids
 from runlane_core.settings import Settings

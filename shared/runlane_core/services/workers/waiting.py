@@ -8,8 +8,9 @@ import random
 from collections.abc import Mapping
 
 from runlane_core.backend import Backend
+from runlane_core.models.choices import DIRECT_ATTRIBUTE
 from runlane_core.models.jobs import Status
-from runlane_core.models.workers import DIRECT_ATTRIBUTE, ClaimRequest, WaitOffer, WaitUrl
+from runlane_core.models.workers import ClaimRequest, WaitOffer, WaitUrl
 from runlane_core.records.projects import Queue
 from runlane_core.rules.roles import Caller
 from runlane_core.services.workers import admission, claimers

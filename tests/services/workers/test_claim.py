@@ -6,6 +6,7 @@ import pytest
 
 from runlane_core.errors import Unavailable
 from runlane_core.models.limits import MIB
+from runlane_core.services.workers import claim
 from runlane_core.stores import schema
 from tests.support.api import ids
 from tests.support.world import MINUTE, SECOND
@@ -258,3 +259,14 @@ def test_a_job_that_is_retried_during_its_claim_is_handed_out_once(world, api, q
         [claimed] = queue.claim(5)
 
     assert claimed["id"] == job["id"]
+
+
+def test_a_slow_claim_answers_with_what_it_has_and_passes_no_urgent_job(api, monkeypatch):
+    monkeypatch.setattr(claim, "_FILLING_MS", 0)
+    high, low = api.queue(priority=5), api.queue()
+    jobs = [high.submit(priority=1), high.submit(), low.submit()]
+    body = {"queue_ids": [low.id, high.id], "max_jobs": 10}
+
+    answers = [ids(api.post("claim", body)["jobs"]) for _ in jobs]
+
+    assert answers == [[job["id"]] for job in jobs]

@@ -37,6 +37,8 @@ from runlane_core.stores.sqs import BATCH
 _TICKET_WAIT_S = 2
 _STALE_TICKETS_MS = 3000
 _TAKING_TURNS_MS = 3000
+# How long it goes on once it has a job. Leases that outlast the request would reach no worker.
+_FILLING_MS = 5000
 _INDEX_ENTRIES_TRIED = 1000
 
 
@@ -82,6 +84,7 @@ class _Claim:
         self._worker_key = (
             access.worker_key(caller, request.worker_id) if request.worker_id else None
         )
+        self._filling: Deadline | None = None
         self._has_just_waited = False
         self._has_long_poll_slot: bool | None = None
         self._on_exit = ExitStack()
@@ -135,7 +138,7 @@ class _Claim:
         self.blocked.clear()
         lowest_priority = min(queue.priority for queue in queues)
         for queue in self._history.in_serving_order(queues):
-            if not (wanted := self._request.max_jobs - len(self.jobs)):
+            if self._must_answer or not (wanted := self._request.max_jobs - len(self.jobs)):
                 break
             # Check before receiving: each receive counts towards SQS's redrive limit.
             capacity = admission.reclaim_capacity(self._backend, queue)
@@ -213,7 +216,7 @@ class _Claim:
             finally:
                 with best_effort("hand back or delete tickets"):
                     store.settle(queue.id, tickets, left=left, missing=missing)
-            room = 0 if result.left_over else room - len(result.jobs)
+            room = self._room_after(result, room)
             if len(result.jobs) == len(tried) >= len(tickets):
                 break
             # If all were stale there may be thousands more, so ask for more each time.
@@ -246,7 +249,7 @@ class _Claim:
             if keyed := keyed[: len(dealt.keyed)]:
                 result = self._lease_jobs(queue, keyed, room)
                 order.note_tried(keyed, result)
-                room = 0 if result.left_over else room - len(result.jobs)
+                room = self._room_after(result, room)
             elif order.has_plain_jobs and len(self.jobs) - before < len(dealt.plain):
                 room = 0  # The queue's limits or the answer's size allow no more.
         self.jobs[first:] = sorted(self.jobs[first:], key=lambda j: turns.get(j.id, j.turn or 0))
@@ -290,7 +293,7 @@ class _Claim:
                 break
             queue, jobs, room = self._read(queue, keys, room)
             result = self._lease_jobs(queue, jobs, room)
-            room = 0 if result.left_over else room - len(result.jobs)
+            room = self._room_after(result, room)
             is_last_page = len(entries) < limit or limit == _INDEX_ENTRIES_TRIED
             if is_last_page and keys == untried:
                 break
@@ -318,11 +321,20 @@ class _Claim:
         claimant = leasing.Claimant(self._request, self._receipt, leased=self.jobs)
         result = leasing.lease(self._backend, queue, jobs, claimant, at_most=room)
         self.jobs += result.jobs
+        if self.jobs and self._filling is None:
+            self._filling = Deadline(_FILLING_MS)
         if result.jobs:
             self._history.note_served(queue)
         if result.fault:
             raise result.fault
         return result
+
+    def _room_after(self, result: leasing.Result, room: int) -> int:
+        return 0 if result.left_over or self._must_answer else room - len(result.jobs)
+
+    @property
+    def _must_answer(self) -> bool:
+        return self._filling is not None and self._filling.has_passed
 
     def _is_still_open(self, found: Found, queue_key: layout.Key[Queue]) -> bool:
         queue = found.get(queue_key)

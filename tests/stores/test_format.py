@@ -6,11 +6,15 @@ what it means with every default filled in. No line ever changes; a new kind or 
 
 import json
 import zlib
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
 
+from runlane_core.records.counts import CountedChanges
+from runlane_core.records.workers import ClaimReceipt
+from runlane_core.rules import ids
 from runlane_core.stores import codec
 
 SAMPLES = [
@@ -35,9 +39,27 @@ def test_a_stored_item_means_the_same_and_keeps_its_place(sample):
 
     record = codec.from_item(item)
 
-    assert says(TypeAdapter(type(record)).dump_python(record, mode="json"), sample["means"])
+    assert says(to_jsonable_python(asdict(record)), sample["means"])
     assert codec.to_item(record) | {"d": None} == item | {"d": None}
 
 
 def test_every_kind_of_record_has_a_sample():
     assert {sample["item"]["k"]["S"] for sample in SAMPLES} == set(codec.KINDS)
+
+
+@pytest.mark.parametrize("count", [1, 24, 25, 100])
+def test_lists_of_ids_and_fingerprints_come_back_in_order(count):
+    job_ids = tuple(ids.derived_id(n) for n in range(count))
+    fingerprints = tuple(ids.digest(n)[:16] for n in range(count))
+    receipt = ClaimReceipt(org_id="o", claim_id="c", job_ids=job_ids, keep_until=1)
+    changes = CountedChanges(latest_at=1, fingerprints=fingerprints)
+
+    assert codec.from_item(codec.to_item(receipt)).job_ids == job_ids
+    assert codec.from_item(codec.to_item(changes)).fingerprints == fingerprints
+
+
+def test_the_receipt_of_a_full_claim_takes_two_write_units():
+    job_ids = tuple(ids.derived_id(n) for n in range(100))
+    receipt = ClaimReceipt(org_id=job_ids[0], claim_id="c" * 32, job_ids=job_ids, keep_until=1)
+
+    assert codec.size_of(receipt) <= 2048

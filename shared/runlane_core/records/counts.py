@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from runlane_core.models.choices import Window
 from runlane_core.models.jobs import Status
 from runlane_core.records.base import Record, Value
+from runlane_core.records.packed import Fingerprints, Ids
 
 Histogram: TypeAlias = dict[int, int]
 """How many durations fell in each bucket. See `rules/histograms.py`."""
@@ -103,7 +104,7 @@ class JustStarted(Record):
     """A queue's running jobs that the index lists as queued, as far as the stream has seen."""
 
     queue_id: str
-    job_ids: tuple[str, ...] = ()
+    job_ids: Ids = ()
     keep_until: int
 
 
@@ -111,7 +112,7 @@ class CountedChanges(Record):
     """Changes from one minute of the stream that have been counted."""
 
     latest_at: int
-    fingerprints: tuple[str, ...]
+    fingerprints: Fingerprints
 
 
 class StreamMarker(Record):

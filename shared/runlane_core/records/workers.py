@@ -1,6 +1,7 @@
 """Workers and their claims."""
 
 from runlane_core.records.base import Record
+from runlane_core.records.packed import Ids
 
 
 class Worker(Record):
@@ -31,5 +32,5 @@ class ClaimReceipt(Record):
 
     org_id: str
     claim_id: str
-    job_ids: tuple[str, ...] = ()
+    job_ids: Ids = ()
     keep_until: int

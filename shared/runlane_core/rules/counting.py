@@ -36,7 +36,7 @@ class JobEvent:
         assert job is not None
         return job
 
-    @property
+    @cached_property
     def moves(self) -> bool:
         return (self.old and self.old.status) != (self.new and self.new.status)
 
@@ -56,7 +56,7 @@ class JobEvent:
         """64 bits, which are only ever compared with those of changes in the same minute."""
         return ids.digest(self.id)[:16]
 
-    @property
+    @cached_property
     def ended(self) -> Job | None:
         """The job, if this change ended it."""
         return self.new if self.moves and self.new and self.new.status.has_ended else None
@@ -85,7 +85,7 @@ class JobEvent:
 def record_of(events: Sequence[JobEvent]) -> CountedChanges:
     return CountedChanges(
         latest_at=max(event.at for event in events),
-        fingerprints=tuple(sorted(event.fingerprint for event in events)),  # It packs smaller.
+        fingerprints=tuple(event.fingerprint for event in events),
     )
 
 

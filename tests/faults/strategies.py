@@ -120,6 +120,7 @@ claim = st.fixed_dictionaries(
         "reports_starts": st.booleans(),
         "hold_slots": st.booleans(),
         "offer_wait": st.booleans(),
+        "is_extra": one_of(False, False, True),
     }
 )
 completion = st.one_of(

@@ -10,7 +10,7 @@ from runlane_core.backend import Backend
 from runlane_core.models.limits import SECOND_MS
 from runlane_core.records.base import Record
 from runlane_core.services.maintenance import stream
-from runlane_core.stores import codec
+from runlane_core.stores import codec, layout
 from runlane_core.stores.faults import BadRecord
 from runlane_core.stores.recovery import log_fault
 from runlane_core.stores.schema import KIND_ATTRIBUTE, STREAMED_KINDS
@@ -20,7 +20,8 @@ from runlane_functions.telemetry import Metric, record
 
 def build(backend: Backend) -> Handler:
     def handle(event: Event, _context: Any) -> None:
-        records = [change for each in event["Records"] if (change := _change_in(each))]
+        images = _Images()
+        records = [change for each in event["Records"] if (change := _change_in(each, images))]
         troubles = stream.handle_batch(backend, records)
         record(backend.settings, Metric.DEAD_JOBS, troubles.dead_jobs)
         record(backend.settings, Metric.OVERDUE_SCHEDULES, troubles.overdue_schedules)
@@ -28,17 +29,29 @@ def build(backend: Backend) -> Handler:
     return handle
 
 
-def _change_in(stream_record: Event) -> stream.StreamRecord | None:
+class _Images:
+    """Reads each version of an item once, since one change's new image is the next one's old."""
+
+    def __init__(self) -> None:
+        self._latest: dict[layout.Key[Record], tuple[codec.Item | None, Record | None]] = {}
+
+    def read(self, key: layout.Key[Record], image: codec.Item | None) -> Record | None:
+        if key not in self._latest or self._latest[key][0] != image:
+            self._latest[key] = image, _read(image)
+        return self._latest[key][1]
+
+
+def _change_in(stream_record: Event, images: _Images) -> stream.StreamRecord | None:
     change = stream_record["dynamodb"]
+    key = codec.key_of(change["Keys"], Record)
     try:
-        old, new = _read(change.get("OldImage")), _read(change.get("NewImage"))
+        old, new = (images.read(key, change.get(side)) for side in ("OldImage", "NewImage"))
     except BadRecord as fault:
         log_fault("follow a change, so its queue may need a recount", fault)
         return None
     if not (old or new):
         return None
     at = int(change["ApproximateCreationDateTime"]) * SECOND_MS
-    key = codec.key_of(change["Keys"], Record)
     return stream.StreamRecord(stream_record["eventID"], at, key, old, new)
 
 

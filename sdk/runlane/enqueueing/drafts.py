@@ -28,7 +28,7 @@ from runlane_core.models.submissions import FOLLOW_UPS, SubmittedJob
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
 
-_REQUESTS_IN_FLIGHT = 3
+_REQUESTS_IN_FLIGHT = 4
 
 
 class Destination(HasClient, Protocol):

@@ -73,7 +73,7 @@ class Claims:
         """Claim beside the main loop, to keep up with a backlog of quick jobs."""
         while count := self._held_jobs.reserve(is_extra=True):
             with suppress(NotFound):  # `run` gets the same error, and recovers.
-                self._claim(count, {"wait_ms": 0})
+                self._claim(count, {"wait_ms": 0, "is_extra": True})
 
     def _claim(self, count: int, how_to_wait: dict[str, Any]) -> ClaimResult:
         session, tries = self._session, 0

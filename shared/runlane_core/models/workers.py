@@ -81,6 +81,9 @@ class ClaimRequest(Request):
     as long as heartbeats name its lease."""
     knows_steps: bool = False
     """The worker replays durable steps. No other gets a job that has recorded any."""
+    is_extra: bool = False
+    """It runs beside the worker's main claim, to keep up with a backlog. It leaves to that claim
+    the jobs whose SQS messages are lost, and so answers sooner when the backlog has ended."""
     offer_wait: bool = False
     """If there are no jobs, answer with a `wait`."""
     woken_by: Id | None = None

@@ -11,6 +11,7 @@ from botocore.auth import SigV4QueryAuth
 from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 
+from runlane_core import __version__
 from runlane_core.errors import Unavailable
 from runlane_core.stores import plain_json
 from runlane_core.stores.faults import Refused, fault_in
@@ -31,6 +32,7 @@ _QUICK = Config(
     max_pool_connections=128,
     tcp_keepalive=True,
     parameter_validation=False,
+    user_agent=f"runlane/{__version__}",  # botocore would put its own together twice for each call.
 )
 _LONG_POLL = _QUICK.merge(Config(read_timeout=20 + _READ_TIMEOUT_S))
 # botocore would run a function again after a lost reply.

@@ -92,6 +92,9 @@ class Tickets:
     def is_quiet(self, queue_id: str) -> bool:
         return self._polls.is_quiet(self.of(queue_id))
 
+    def may_have_missed_some(self, queue_id: str) -> bool:
+        return self._polls.may_have_missed_some(self.of(queue_id))
+
     def settle(
         self,
         queue_id: str,

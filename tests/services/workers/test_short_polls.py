@@ -44,6 +44,34 @@ def test_two_empty_polls_do_not_send_a_claim_in_a_bulk_backlog_to_the_index():
     assert "listing" not in indexes
 
 
+def test_the_last_claim_of_a_bulk_backlog_does_not_look_in_the_index_for_more():
+    with world_with(empty_polls=0) as world:
+        queue = world.register().queue()
+        queue.submit_bulk({} for _ in range(130))
+        world.settle()
+        queue.claim()
+        indexes = set()
+
+        def note(operation, parameters, proceed):
+            indexes.add(parameters.get("IndexName"))
+            return proceed()
+
+        with world.storage.intercept(note):
+            assert len(queue.claim()) == 30
+
+    assert "listing" not in indexes
+
+
+def test_an_extra_claim_leaves_jobs_whose_tickets_it_missed_to_the_main_one():
+    with world_with(empty_polls=1) as world:
+        queue = world.register().queue()
+        job = queue.submit()
+        world.settle()
+
+        assert queue.claim(is_extra=True) == []
+        assert ids(queue.claim()) == [job["id"]]
+
+
 @pytest.mark.parametrize("empty_polls", [0.15, 1])
 def test_a_lower_queue_is_not_served_past_an_urgent_job(empty_polls):
     with world_with(empty_polls=empty_polls) as world:

@@ -107,7 +107,7 @@ class _Claim:
                     return
 
                 may_wait = self._may_wait()
-                if no_ticket_came or not may_wait:
+                if (no_ticket_came or not may_wait) and not self._request.is_extra:
                     self._take_without_tickets(open_queues)
                 if self.jobs or not may_wait:
                     return
@@ -134,7 +134,7 @@ class _Claim:
 
     def _take_from_each(self, queues: list[Queue]) -> tuple[list[_OpenQueue], float]:
         """Go through the queues once. Returns those that aren't blocked, and when to look again."""
-        open_queues, recheck_in_s = [], float(_TICKET_WAIT_S)
+        open_queues, recheck_in_s, tickets = [], float(_TICKET_WAIT_S), self._backend.tickets
         self.blocked.clear()
         lowest_priority = min(queue.priority for queue in queues)
         for queue in self._history.in_serving_order(queues):
@@ -156,7 +156,7 @@ class _Claim:
             room = self._take_by_tickets(queue, room, wait_s=int(expects_ticket))
             # Short polls can miss any ticket. Only the index can say that a queue has no more
             # jobs, which matters if it is busy, or if a lower queue would be served in its place.
-            is_busy = len(self.jobs) > before and not self._backend.tickets.is_quiet(queue.id)
+            is_busy = len(self.jobs) > before and tickets.may_have_missed_some(queue.id)
             if is_busy or queue.priority > lowest_priority:
                 self._take_from_index(queue, _queued(queue), room)
         return open_queues, recheck_in_s

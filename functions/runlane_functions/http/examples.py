@@ -65,6 +65,7 @@ REQUESTS: dict[type[Request], dict[str, Any]] = {
     submissions.Submission: {**_JOB, "idempotency_key": "order-7"},
     submissions.BulkSubmission: {"items": [{**_JOB, "idempotency_key": "order-7"}]},
     jobs.Retry: {"expected_status": "dead"},
+    jobs.ExportRequest: {"job_ids": [EXAMPLE_ID]},
     dlq.Selection: {"task": "send_receipt", "error_contains": "timeout", "dry_run": True},
     workers.NewWorker: {"hostname": "worker-1"},
     workers.ClaimRequest: {"queue_ids": [EXAMPLE_ID], "max_jobs": 10},

@@ -3,6 +3,8 @@
 from runlane_core.backend import Backend
 from runlane_core.models.jobs import (
     BatchInfo,
+    ExportedJobs,
+    ExportRequest,
     JobDetail,
     JobFilter,
     JobInfo,
@@ -13,7 +15,7 @@ from runlane_core.models.jobs import (
 from runlane_core.models.steps import ChildRange
 from runlane_core.rules.roles import Caller
 from runlane_core.services.durable import children
-from runlane_core.services.jobs import batches, job_queries, logs, search
+from runlane_core.services.jobs import batches, export, job_queries, logs, search
 from runlane_core.services.queues import queues
 from runlane_functions.http.paths import TheBatch, TheExecution, TheJob, TheProject, TheQueue
 from runlane_functions.http.route import Router
@@ -44,6 +46,12 @@ def search_jobs(backend: Backend, caller: Caller, project: TheProject, query: Jo
 def get_job(backend: Backend, job: TheJob, query: JobWait) -> JobDetail:
     """Get a job with its executions."""
     return job_queries.show(backend, job, wait_ms=query.wait_ms)
+
+
+@route("POST /api/jobs/export", role="viewer")
+def export_jobs(backend: Backend, caller: Caller, body: ExportRequest) -> ExportedJobs:
+    """Get up to 100 jobs with their executions and logs."""
+    return export.export(backend, caller, body)
 
 
 @route("GET /api/jobs/{job_id}/children", role="viewer")

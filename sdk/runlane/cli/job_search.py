@@ -63,7 +63,7 @@ def list_jobs(remote: Remote, /, queue_name: str | None, limit: int, **values: A
 @click.command()
 @queue_argument(required=False)
 @bulk.filter_options
-@click.option("--no-logs", is_flag=True, help="Leave out the logs, and a request for each attempt.")
+@click.option("--no-logs", is_flag=True, help="Leave out the logs, which is quicker.")
 @with_remote
 def export(remote: Remote, /, queue_name: str | None, no_logs: bool, **values: Any) -> None:
     """Print every matching job with its attempts and their logs, as JSON lines, newest first.
@@ -71,20 +71,36 @@ def export(remote: Remote, /, queue_name: str | None, no_logs: bool, **values: A
     --since and --until go by when a job was made.
     """
     found = _search(remote, remote.queues(queue_name), values)
-    as_line = partial(_as_line, remote, with_logs=not no_logs)
     count = 0
     with ThreadPoolExecutor(_REQUESTS_IN_FLIGHT) as pool:
-        while jobs := list(islice(found, _JOBS_READ_AHEAD)):
-            for line in filter(None, pool.map(as_line, jobs)):
-                click.echo(line)
+        while job_ids := [job.id for job in islice(found, _REQUESTS_IN_FLIGHT * limits.MAX_PAGE)]:
+            for job in _with_histories(remote, pool, job_ids, with_logs=not no_logs):
+                click.echo(wire.encode(job, ascii_only=True).decode())
                 count += 1
     note(f"Exported {counted(count, 'job')}.")
 
 
-def _as_line(remote: Remote, found: JobInfo, *, with_logs: bool) -> str | None:
-    """A job with its history, or None if it has been removed since it was found."""
+def _with_histories(
+    remote: Remote, pool: ThreadPoolExecutor, job_ids: list[str], *, with_logs: bool
+) -> Iterator[object]:
+    """The jobs in order, without any that has been removed since it was found."""
+    pages = [job_ids[n : n + limits.MAX_PAGE] for n in range(0, len(job_ids), limits.MAX_PAGE)]
+    export_jobs = partial(remote.client.export_jobs, with_logs=with_logs)
+    answers = list(pool.map(lambda page: export_jobs(job_ids=page), pages))
+    small = {job.id: job for answer in answers for job in answer.jobs}
+    large = {job_id for answer in answers for job_id in answer.too_large}
+
+    def read(job_id: str) -> object:
+        return _large_job(remote, job_id, with_logs) if job_id in large else small.get(job_id)
+
+    # A few at a time, since each large one may take megabytes.
+    for start in range(0, len(job_ids), _JOBS_READ_AHEAD):
+        yield from filter(None, pool.map(read, job_ids[start : start + _JOBS_READ_AHEAD]))
+
+
+def _large_job(remote: Remote, job_id: str, with_logs: bool) -> dict[str, Any] | None:
     try:
-        job = remote.client.get_job(found.id)
+        job = remote.client.get_job(job_id)
         fields = job.to_wire()
         if with_logs:
             fields["executions"] = [
@@ -92,7 +108,7 @@ def _as_line(remote: Remote, found: JobInfo, *, with_logs: bool) -> str | None:
             ]
     except NotFound:
         return None
-    return wire.encode(fields, ascii_only=True).decode()
+    return fields
 
 
 def _search(remote: Remote, queues: list[Queue], values: dict[str, Any]) -> Iterator[JobInfo]:

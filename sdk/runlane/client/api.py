@@ -155,6 +155,9 @@ class Api:
     search_jobs = route_by_id("GET /api/projects/{}/jobs", jobs.JobPage, jobs.JobFilter)
     iter_search_jobs = paged(search_jobs, _jobs_in, _next_jobs, limit=limits.MAX_PAGE)
     get_job = route_by_id("GET /api/jobs/{}", jobs.JobDetail, jobs.JobWait)
+    export_jobs = route(
+        "POST /api/jobs/export", jobs.ExportedJobs, jobs.ExportRequest, repeatable=True
+    )
     wait_for_job = Method(compound.wait_for_job)
     get_logs = route_by_id("GET /api/executions/{}/logs", list[jobs.LogLineInfo], no_fields)
     get_batch = route_by_id("GET /api/batches/{}", jobs.BatchInfo, no_fields)

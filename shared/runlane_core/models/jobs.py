@@ -108,6 +108,13 @@ class JobWait(Query):
     """How long to wait for the job to end."""
 
 
+class ExportRequest(Request):
+    job_ids: Annotated[list[_AnyCaseId], Field(min_length=1, max_length=limits.MAX_PAGE)]
+    """The jobs, of any queues."""
+    with_logs: bool = True
+    """Give each execution's logs too."""
+
+
 class ExecutionInfo(Answer):
     id: str
     """Its id."""
@@ -302,6 +309,23 @@ class JobInfo(OptionsInfo, _JobState):
 class JobDetail(JobInfo):
     executions: list[ExecutionInfo]
     """Oldest first."""
+
+
+class ExportedExecution(ExecutionInfo):
+    logs: list[LogLineInfo] | None = None
+    """Oldest first, if they were asked for."""
+
+
+class ExportedJob(JobInfo):
+    executions: list[ExportedExecution]
+    """Oldest first."""
+
+
+class ExportedJobs(Answer):
+    jobs: list[ExportedJob]
+    """In the order asked for, without any that is too large or doesn't exist."""
+    too_large: list[str]
+    """Ids of jobs with over 25 executions, or more than their share of 4 MiB. Get each alone."""
 
 
 class JobPage(Answer):

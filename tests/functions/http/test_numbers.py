@@ -25,6 +25,8 @@ def test_a_job_its_reports_and_the_jobs_that_follow_it(world, api, queue):
     assert shows(api, f"{queue.path}/jobs", "payload", "result", "m")
     assert shows(api, "dashboard/recent-jobs", "payload", "result")
     assert shows(api, f"executions/{api.job(job)['executions'][0]['id']}/logs", "data")
+    exported = api.request("POST", "jobs/export", {"job_ids": [job["id"]]}).text
+    assert all(f'"{name}":{TEXT}' in exported for name in ("payload", "result", "data"))
     followed = [api.request("GET", f"jobs/{each['id']}").text for each in followers.jobs()]
     assert [f'"payload":{TEXT}' in text for text in followed] == [True, True]
     assert any(f'"result":{TEXT}' in text for text in followed)

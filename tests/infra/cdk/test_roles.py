@@ -183,7 +183,8 @@ def _awkward_jobs(world, api):
     queue.submit(payload=LARGE, delay_ms=SECOND, expires_at=world.time(2 * SECOND), **AWKWARD)
     world.backend.bodies = Bodies(world.backend.aws, "runlane-local")  # With nothing cached.
     api.complete(queue.claim_one(), result=LARGE, publish=[FOLLOW_UP | {"queue_id": queue.id}])
-    api.complete(queue.claim_one(), outcome="rejected", error="no", logs=[LOG])
+    rejected = api.complete(queue.claim_one(), outcome="rejected", error="no", logs=[LOG])
+    api.post("jobs/export", {"job_ids": [rejected["id"]]})
     api.post(f"{queue.path}/dlq/replay")
     api.post(f"{queue.path}/dlq/replay", {"status": "cancelled", "dry_run": True})
     api.complete(queue.claim_one(), outcome="rejected", error="no")

@@ -177,8 +177,21 @@ def test_list_and_export_search_every_queue_and_export_gives_the_history(cli, ap
     assert (json.loads(plain.stdout), plain.stderr) == (api.job(done), "Exported 1 job.\n")
 
 
+def test_a_job_that_is_too_large_to_share_a_request_is_exported_whole(cli, api, queue):
+    large = queue.submit(payload="x" * 50_000)
+    api.complete(queue.claim_one(), logs=[{"message": "sent"}])
+    queue.submit_bulk({} for _ in range(99))
+
+    jobs = {
+        job["id"]: job for job in map(json.loads, cli("jobs export emails").stdout.splitlines())
+    }
+
+    assert (len(jobs), jobs[large["id"]]["payload"]) == (100, "x" * 50_000)
+    assert jobs[large["id"]]["executions"][0]["logs"][0]["message"] == "sent"
+
+
 def test_a_long_export_keeps_its_order(cli, queue):
-    made = queue.submit_bulk([{"payload": n} for n in range(120)])
+    made = queue.submit_bulk([{"payload": n} for n in range(420)])
 
     lines = cli("jobs export emails").stdout.splitlines()
 

@@ -8,7 +8,7 @@ from runlane_core.clock import Deadline
 from runlane_core.errors import NotFound
 from runlane_core.models import wire
 from runlane_core.models.jobs import ExecutionInfo, JobDetail, Status
-from runlane_core.records.jobs import Job
+from runlane_core.records.jobs import Execution, Job
 from runlane_core.services.common import job_views, long_poll_cap
 from runlane_core.services.engine import just_started
 from runlane_core.stores import layout
@@ -64,6 +64,18 @@ def earliest(
     return found
 
 
+def executions_of(backend: Backend, job: Job) -> list[Execution]:
+    """The latest first."""
+    if job.execution is None:
+        return []
+    executions = [job.execution]
+    if job.execution.number > 1:
+        key_range = layout.past_executions(job.id, job.created_at)
+        past = backend.table.browse(key_range, limit=_EXECUTIONS_SHOWN, last_first=True)
+        executions += [p.execution for p in past if p.execution.number < job.execution.number]
+    return executions
+
+
 def _wait_for_end(backend: Backend, job: Job, deadline: Deadline) -> Job:
     pause_s = 0.02
     with long_poll_cap.slot(backend) as may_wait:
@@ -78,15 +90,8 @@ def _wait_for_end(backend: Backend, job: Job, deadline: Deadline) -> Job:
 
 def _executions(backend: Backend, job: Job, budget: int) -> list[ExecutionInfo]:
     """As many of the latest as the answer has room for, oldest first."""
-    if job.execution is None:
-        return []
-    executions = [job.execution]
-    if job.execution.number > 1:
-        key_range = layout.past_executions(job.id, job.created_at)
-        past = backend.table.browse(key_range, limit=_EXECUTIONS_SHOWN, last_first=True)
-        executions += [p.execution for p in past if p.execution.number < job.execution.number]
     shown = []
-    for execution in executions:
+    for execution in executions_of(backend, job):
         info = job_views.execution_info(job, execution)
         budget -= len(wire.encode(info)) + 1
         if budget < 0:

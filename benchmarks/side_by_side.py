@@ -1,11 +1,14 @@
 """Runlane, Celery and Dramatiq on the same metered emulator: enqueue, drain and cost.
 
-Each peer is run with several settings, and its best is reported. Name systems to run only those.
+Each round runs every system once in each of its settings, so that a change in the machine's speed
+falls on all alike. A figure is the median of the rounds, in the settings that make it best. Name
+systems to run only those.
 """
 
 import statistics
 import sys
 import time
+from collections import defaultdict
 from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
@@ -57,16 +60,17 @@ class Result(NamedTuple):
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, type=click.Choice(["runlane", "celery", "dramatiq"]))
 @click.option("--jobs", default=10_000, show_default=True)
-@click.option("--runs", default=3, show_default=True, help="Of Runlane, which reports the median.")
-def main(names, jobs, runs):
-    systems = {
-        "runlane": lambda: runlane(jobs, runs),
-        "celery": lambda: celery(jobs),
-        "dramatiq": lambda: dramatiq(jobs),
-    }
-    results = {name: systems[name]() for name in names or systems}
-    if "runlane" in results:
-        results["runlane, short polls"] = runlane(jobs, 1, short_polls=True)
+@click.option("--rounds", default=3, show_default=True)
+def main(names, jobs, rounds):
+    systems = {"runlane": runlane, "dramatiq": dramatiq, "celery": celery}
+    runs = {key: run for name in names or systems for key, run in systems[name]().items()}
+    measured = defaultdict(lambda: defaultdict(list))
+    for _ in range(rounds):
+        for (name, settings), run in runs.items():
+            measured[name][settings].append(result := run(jobs))
+            rates = ", ".join(f"{rate:,.0f}" for rate in result[:3])
+            print(f"{name}, {settings}: {rates} a second", file=sys.stderr)
+    results = {name: _best(by_settings) for name, by_settings in measured.items()}
     table = Table(
         "System",
         "Enqueue/s, singly",
@@ -86,21 +90,22 @@ def main(names, jobs, runs):
         print_figures(_figures({name: result for name, (result, _) in results.items()}))
 
 
-def runlane(jobs, runs, *, short_polls=False):
-    results = [_run_runlane(jobs, short_polls) for _ in range(runs)]
-    median = Result(*map(statistics.median, zip(*results, strict=True)))
-    return median, f"--concurrency 64, median of {runs}"
+def runlane():
+    return {
+        ("runlane", "--concurrency 64"): partial(_run_runlane, short_polls=False),
+        ("runlane, short polls", "--concurrency 64"): partial(_run_runlane, short_polls=True),
+    }
 
 
-def celery(jobs):
+def celery():
     module = "benchmarks.peers.celery_app"
     command = f"-m celery -A {module} worker --without-gossip --without-mingle --without-heartbeat"
-    return _best_of(jobs, module, command, CELERY_SETTINGS)
+    return _peer("celery", module, command, CELERY_SETTINGS)
 
 
-def dramatiq(jobs):
+def dramatiq():
     module = "benchmarks.peers.dramatiq_app"
-    return _best_of(jobs, module, f"-m dramatiq {module}", DRAMATIQ_SETTINGS)
+    return _peer("dramatiq", module, f"-m dramatiq {module}", DRAMATIQ_SETTINGS)
 
 
 def _run_runlane(jobs, short_polls):
@@ -117,21 +122,29 @@ def _run_runlane(jobs, short_polls):
         bulk_per_s = enqueue_per_s(jobs, "bulk")
         drain = _drain(account, [worker()], "completed", jobs)
         meter = ours.meter()
-        print(f"Runlane: {drain[0]:.0f} a second; {prices.itemize(meter, jobs)}", file=sys.stderr)
+        print(f"Runlane: {prices.itemize(meter, jobs)}", file=sys.stderr)
         costs = _costs(meter, jobs, prices.every_service)
         return Result(enqueue_per_s(SINGLE_JOBS, 1), bulk_per_s, *drain, *costs)
 
 
-def _best_of(jobs, module, command, settings):
-    """The settings with the fastest drain, and the fastest enqueues of any run."""
+def _peer(name, module, command, settings):
     python = environment_with(
         "peers", "celery[sqs,dynamodb]==5.7.0", "gevent", "dramatiq==2.2.1", "dramatiq-sqs==0.4.4"
     )
-    results = {}
-    for count, options in settings:
-        name = f"{count} x {options}"
-        results[name] = _run_peer(jobs, python, module, f"{command} {options}", count)
-        print(f"{module}, {name}: {results[name].drain_per_s:.0f} a second", file=sys.stderr)
+    return {
+        (name, f"{count} x {options}"): partial(
+            _run_peer, python, module, f"{command} {options}", count
+        )
+        for count, options in settings
+    }
+
+
+def _best(by_settings):
+    """The settings with the fastest drain, and the fastest enqueues of any settings."""
+    results = {
+        settings: Result(*map(statistics.median, zip(*rounds, strict=True)))
+        for settings, rounds in by_settings.items()
+    }
     name = max(results, key=lambda name: results[name].drain_per_s)
     best = results[name]._replace(
         single_per_s=max(each.single_per_s for each in results.values()),
@@ -140,7 +153,7 @@ def _best_of(jobs, module, command, settings):
     return best, name
 
 
-def _run_peer(jobs, python, module, command, worker_count):
+def _run_peer(python, module, command, worker_count, jobs):
     def enqueue_per_s(count, threads):
         return count / float(output_of(python, "-m", module, count, threads, **endpoint))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from runlane.app import App, Schedule
@@ -11,22 +11,26 @@ from runlane.errors import Conflict, NotFound, RunlaneError
 from runlane.reconcile import tasks
 from runlane.reconcile.changes import Change, differences, manager_of
 from runlane_core.models import defaults
+from runlane_core.models.queues import QueueInfo
 from runlane_core.models.releases import Release
 from runlane_core.models.schedules import ScheduleChange
 
 
 def changes(app: App, release: Release | None = None) -> Iterator[Change]:
+    find_queue = cache(app.resolver.find_queue)
     for schedule in app.schedules.values():
         try:
-            if change := _schedule_change(app, schedule, release):
+            queue = find_queue(schedule.draft().queue)
+            if change := _schedule_change(app, schedule, queue, release):
                 yield change
         except RunlaneError as error:
             raise error.at(f"the schedule {schedule.name!r}") from None
 
 
-def _schedule_change(app: App, schedule: Schedule, release: Release | None) -> Change | None:
+def _schedule_change(
+    app: App, schedule: Schedule, queue: QueueInfo | None, release: Release | None
+) -> Change | None:
     client, name = app.client, schedule.name
-    queue = app.resolver.find_queue(schedule.draft().queue)
     found = client.list_schedules(queue.id, name=name) if queue else []
     if not found:
         _check_timing(app, schedule)

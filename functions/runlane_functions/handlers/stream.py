@@ -36,9 +36,10 @@ class _Images:
         self._latest: dict[layout.Key[Record], tuple[codec.Item | None, Record | None]] = {}
 
     def read(self, key: layout.Key[Record], image: codec.Item | None) -> Record | None:
-        if key not in self._latest or self._latest[key][0] != image:
-            self._latest[key] = image, _read(image)
-        return self._latest[key][1]
+        latest_image, found = self._latest.get(key, (None, None))
+        if image != latest_image:
+            self._latest[key] = image, (found := _read(image))
+        return found
 
 
 def _change_in(stream_record: Event, images: _Images) -> stream.StreamRecord | None:

@@ -41,9 +41,9 @@ class TicketPolls:
         """Whether its jobs have been coming one at a time, so that a look for more won't pay."""
         return self._of(queue).lone_tickets >= _LONE_TICKETS_WHEN_QUIET
 
-    def may_have_missed_some(self, queue: SqsQueue) -> bool:
-        """Whether jobs are likely to be left after a receive that got fewer than it wanted."""
-        return not self.is_quiet(queue) and self._of(queue).jobs_per_ticket == 1
+    def is_in_bulk(self, queue: SqsQueue) -> bool:
+        """Whether its latest tickets named several jobs each."""
+        return self._of(queue).jobs_per_ticket > 1
 
     def receive(
         self, queue: SqsQueue, job_count: int, wait_s: int, jobs_left_in: Callable[[Message], int]

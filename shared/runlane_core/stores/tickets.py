@@ -92,8 +92,8 @@ class Tickets:
     def is_quiet(self, queue_id: str) -> bool:
         return self._polls.is_quiet(self.of(queue_id))
 
-    def may_have_missed_some(self, queue_id: str) -> bool:
-        return self._polls.may_have_missed_some(self.of(queue_id))
+    def is_in_bulk(self, queue_id: str) -> bool:
+        return self._polls.is_in_bulk(self.of(queue_id))
 
     def settle(
         self,

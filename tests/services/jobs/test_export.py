@@ -31,6 +31,14 @@ def test_jobs_that_are_unknown_or_another_organizations_are_left_out(world, api,
     assert (ids(answer["jobs"]), answer["too_large"]) == ([ours["id"]], [])
 
 
+def test_a_key_for_one_project_gets_no_job_of_another(api, queue):
+    jobs = [queue.submit(), api.queue().submit()]
+
+    answer = export(api.with_key("viewer", project_id=queue.project_id), jobs)
+
+    assert (ids(answer["jobs"]), answer["too_large"]) == (ids(jobs[:1]), [])
+
+
 def test_a_job_with_more_than_its_share_is_only_named(api, queue):
     talkative = queue.submit()
     api.complete(queue.claim_one(), logs=[{"message": "x" * 4000}] * 12)

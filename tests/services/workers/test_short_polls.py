@@ -44,7 +44,7 @@ def test_two_empty_polls_do_not_send_a_claim_in_a_bulk_backlog_to_the_index():
     assert "listing" not in indexes
 
 
-def test_the_last_claim_of_a_bulk_backlog_does_not_look_in_the_index_for_more():
+def test_an_extra_claim_that_ends_a_bulk_backlog_does_not_look_in_the_index_for_more():
     with world_with(empty_polls=0) as world:
         queue = world.register().queue()
         queue.submit_bulk({} for _ in range(130))
@@ -57,7 +57,7 @@ def test_the_last_claim_of_a_bulk_backlog_does_not_look_in_the_index_for_more():
             return proceed()
 
         with world.storage.intercept(note):
-            assert len(queue.claim()) == 30
+            assert len(queue.claim(is_extra=True)) == 30
 
     assert "listing" not in indexes
 

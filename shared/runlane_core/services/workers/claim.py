@@ -134,7 +134,7 @@ class _Claim:
 
     def _take_from_each(self, queues: list[Queue]) -> tuple[list[_OpenQueue], float]:
         """Go through the queues once. Returns those that aren't blocked, and when to look again."""
-        open_queues, recheck_in_s, tickets = [], float(_TICKET_WAIT_S), self._backend.tickets
+        open_queues, recheck_in_s = [], float(_TICKET_WAIT_S)
         self.blocked.clear()
         lowest_priority = min(queue.priority for queue in queues)
         for queue in self._history.in_serving_order(queues):
@@ -156,10 +156,16 @@ class _Claim:
             room = self._take_by_tickets(queue, room, wait_s=int(expects_ticket))
             # Short polls can miss any ticket. Only the index can say that a queue has no more
             # jobs, which matters if it is busy, or if a lower queue would be served in its place.
-            is_busy = len(self.jobs) > before and tickets.may_have_missed_some(queue.id)
+            is_busy = len(self.jobs) > before and self._should_fill_up(queue)
             if is_busy or queue.priority > lowest_priority:
                 self._take_from_index(queue, _queued(queue), room)
         return open_queues, recheck_in_s
+
+    def _should_fill_up(self, queue: Queue) -> bool:
+        tickets = self._backend.tickets
+        # As a bulk backlog ends, the index shows only jobs that the worker's other claims hold.
+        would_race = self._request.is_extra and tickets.is_in_bulk(queue.id)
+        return not (would_race or tickets.is_quiet(queue.id))
 
     def _will_long_poll(self, queue: Queue) -> bool:
         """Whether to go straight to the wait, since a short poll would most likely be empty."""

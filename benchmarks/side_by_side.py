@@ -60,7 +60,7 @@ class Result(NamedTuple):
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, type=click.Choice(["runlane", "celery", "dramatiq"]))
 @click.option("--jobs", default=10_000, show_default=True)
-@click.option("--rounds", default=3, show_default=True)
+@click.option("--rounds", default=5, show_default=True)
 def main(names, jobs, rounds):
     systems = {"runlane": runlane, "dramatiq": dramatiq, "celery": celery}
     runs = {key: run for name in names or systems for key, run in systems[name]().items()}

@@ -51,9 +51,9 @@ class Project:
     def enqueue(self, task, payload, **options):
         return self.app.enqueue(payload, task=task, queue="emails", max_attempts=1, **options)
 
-    def start(self, seconds):
+    def start(self, worker, seconds):
         job = self.enqueue("build_report", {"seconds": seconds})
-        eventually(lambda: job.get().executions)
+        printed(worker, f"{job.id}: started")  # The server has the lease sooner.
         return job
 
 
@@ -134,7 +134,7 @@ def test_a_failure_is_reported_with_its_cause(project, work):
 
 def test_heartbeats_keep_a_job_past_its_lease_and_bring_a_cancel(project, work):
     worker = work(RUNLANE_LEASE="4")
-    long, cancelled = project.start(seconds=6), project.start(seconds=600)
+    long, cancelled = project.start(worker, seconds=6), project.start(worker, seconds=600)
 
     cancelled.cancel()
 
@@ -144,7 +144,7 @@ def test_heartbeats_keep_a_job_past_its_lease_and_bring_a_cancel(project, work):
 
 def test_a_shutdown_waits_for_short_jobs_and_hands_back_the_rest(project, work):
     worker = work(RUNLANE_SHUTDOWN_TIMEOUT="4")
-    long, short = project.start(seconds=600), project.start(seconds=1)
+    long, short = project.start(worker, seconds=600), project.start(worker, seconds=1)
 
     assert worker.stop() == 0
 

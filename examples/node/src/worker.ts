@@ -114,6 +114,7 @@ export class Worker {
   }
 
   private async work(job: Job, lease: AbortController): Promise<void> {
+    console.log(`job ${job.id}: started`);
     const outcome = await this.attempt(job, lease.signal);
     if (lease.signal.aborted) return console.log(`job ${job.id}: its lease has ended`);
     try {

@@ -44,6 +44,7 @@ class HeldJobs:
         self._idle_slots = 0
         self._asked_for = 0
         self._has_backlog = False
+        self._extra_claims_earned = 0
         self._average_run_s = 1.0  # A moving average. It starts high, so nothing is prefetched.
         self._is_draining = False
         self._is_closed = False
@@ -66,12 +67,14 @@ class HeldJobs:
         """Wait for room, and reserve it for a claim. Returns how many jobs, or 0 at shutdown.
 
         An extra claim runs beside the main one, and only when there is room for a full request.
+        A full answer earns two of them and a short one at most one, so few find a backlog ended.
         """
         with self._lock:
             room = self._for_extra_claims if is_extra else self._for_main_claim
             room.wait_for(lambda: self._is_draining or self._claim_size(is_extra))
             count = 0 if self._is_draining else self._claim_size(is_extra)
             self._asked_for += count
+            self._extra_claims_earned -= bool(is_extra and count)
             self._wake_claims()
             return count
 
@@ -93,6 +96,8 @@ class HeldJobs:
             self._asked_for -= asked_for
             self._is_claim_next = len(leases) == asked_for and not self._is_draining
             self._has_backlog = len(leases) >= min(asked_for, 10)
+            earned = self._extra_claims_earned + (2 if len(leases) >= asked_for else 1)
+            self._extra_claims_earned = earned if self._has_backlog else 0
             for lease in leases:
                 self._held[lease.token] = lease
                 self._is_empty.clear()
@@ -328,7 +333,7 @@ class HeldJobs:
         wanted = self._idle_slots + prefetch - len(self._waiting)
         room = min(wanted, self._slots + _MAX_HELD - len(self._held)) - self._asked_for
         least = limits.MAX_CLAIM if is_extra else min(max(1, prefetch // 2), limits.MAX_CLAIM)
-        if room < least or (is_extra and not prefetch):
+        if room < least or (is_extra and not (prefetch and self._extra_claims_earned)):
             return 0
         return 0 if self._is_held_up() else min(room, limits.MAX_CLAIM)
 

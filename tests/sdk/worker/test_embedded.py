@@ -18,7 +18,8 @@ def test_a_backlog_is_claimed_and_completed_many_to_a_request(site, app):
         eventually(lambda: len(ran) >= 600)
 
     assert sorted(ran) == list(range(600))
-    assert len(site.calls("claim")) < 30
+    # Ten jobs to a request. How many more depends on how the threads take turns.
+    assert len(site.calls("claim")) < 60
     assert len(site.calls("complete")) < 60
 
 

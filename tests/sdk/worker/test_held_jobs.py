@@ -99,9 +99,9 @@ def with_backlog(clock):
     return held_jobs
 
 
-def run_all(held_jobs, *, asked_for):
-    held_jobs.add([lease_of(PLAIN) for _ in range(100)], asked_for=asked_for)
-    for _ in range(100):
+def run_all(held_jobs, *, asked_for, jobs=100):
+    held_jobs.add([lease_of(PLAIN) for _ in range(jobs)], asked_for=asked_for)
+    for _ in range(jobs):
         lease = held_jobs.next_job()
         held_jobs.finish(lease, completion_of(lease.job.info))
 
@@ -114,8 +114,28 @@ def has_room(held_jobs):
     return bool(claim.result())
 
 
+def open_eight_claims(held_jobs):
+    for _ in range(5):
+        run_all(held_jobs, asked_for=held_jobs.reserve(is_extra=True))
+    return [held_jobs.reserve(is_extra=n > 0) for n in range(8)]
+
+
 def test_eight_full_claims_may_be_open_at_once(with_backlog):
-    assert [with_backlog.reserve(is_extra=n > 0) for n in range(8)] == [100] * 8
+    assert open_eight_claims(with_backlog) == [100] * 8
+    assert not has_room(with_backlog)
+
+
+@pytest.mark.parametrize(("jobs", "extra_claims"), [(100, 2), (60, 1), (9, 0)])
+def test_a_late_answer_starts_few_claims_once_others_have_come_back_empty(
+    with_backlog, jobs, extra_claims
+):
+    *empty, late = open_eight_claims(with_backlog)
+    for asked_for in empty:
+        run_all(with_backlog, asked_for=asked_for, jobs=0)
+
+    run_all(with_backlog, asked_for=late, jobs=jobs)
+
+    assert all(with_backlog.reserve(is_extra=True) for _ in range(extra_claims))
     assert not has_room(with_backlog)
 
 

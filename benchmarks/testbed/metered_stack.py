@@ -63,6 +63,7 @@ class MeteredStack(Stack):
         with self._metering:
             self.meter.update(
                 invocations=1,
+                logged_invocations=int(not function.routes),
                 gateway_requests=requests if function.routes else 0,
                 # Less memory is less of a processor, so computing costs the same at any size.
                 gb_seconds=waited_s * function.memory_mb / 1024 + cpu_s * _GB_FOR_A_PROCESSOR,

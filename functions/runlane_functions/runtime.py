@@ -22,6 +22,7 @@ def on_lambda(build: Callable[[Backend], Handler]) -> Handler:
     @cache
     def built() -> Handler:
         settings = Settings.from_environment(os.environ)
+        telemetry.set_level_on_lambda(settings.log_level)
         telemetry.send_engine_logs_to_logger(settings)
         return build(Backend(settings, session=boto3.Session(), clock=SystemClock()))
 

@@ -14,7 +14,7 @@ from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 from runlane_core.settings import Settings
 from runlane_core.stores import faults
 
-logger = Logger(service="runlane-server", location=None, utc=True, use_rfc3339=True)
+logger = Logger(service="runlane-server", level="INFO", location=None, utc=True, use_rfc3339=True)
 
 ENVIRONMENT_DIMENSION = "Environment"
 
@@ -70,6 +70,12 @@ class _FaultCounter(logging.Handler):
 
     def emit(self, _: logging.LogRecord) -> None:
         record(self._settings, Metric.FAULTS, 1)
+
+
+def set_level_on_lambda(level: str) -> None:
+    """Lambda's own filter is at INFO, for metrics. Its runtime and Powertools take that level."""
+    logging.getLogger().setLevel(logging.WARNING)
+    logging.getLogger(logger.name).setLevel(level)
 
 
 def send_engine_logs_to_logger(settings: Settings) -> None:

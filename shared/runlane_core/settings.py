@@ -34,6 +34,7 @@ class Settings(BaseModel):
 
     metrics_namespace: str | None = None
     """Where in CloudWatch metrics go. Without one, none are written."""
+    log_level: str = "WARNING"
 
     # Logins and limits.
     jwt_expiry_hours: PositiveFloat = 24

@@ -96,7 +96,8 @@ class Exchange:
             arguments["body"] = (route.body_model or Request).parse(self._body(route))
         self._wait_ms = getattr(arguments.get("body") or arguments.get("query"), "wait_ms", 0)
 
-        answer = route.endpoint(**{name: arguments[name] for name in route.signature.parameters})
+        with self._backend.table.recent.renewing():
+            answer = route.endpoint(**{key: arguments[key] for key in route.signature.parameters})
         if isinstance(answer, Response):
             return self._unless_cached(answer)
         return Response(route.status) if answer is None else _json(route.status, answer)

@@ -29,6 +29,10 @@ class Blueprint:
     def prefix(self) -> str:
         return self.arns.settings.resource_prefix
 
+    def is_quiet(self, declared: catalog.Function) -> bool:
+        """Whether Lambda is to leave out its own lines for each invocation that succeeds."""
+        return bool(declared.routes) and self.arns.settings.log_level in ("WARNING", "ERROR")
+
     def log_group(self, scope: Construct, name: str) -> logs.LogGroup:
         return logs.LogGroup(
             scope,
@@ -49,6 +53,7 @@ class Handler(Construct):
         # Not the managed basic role, which may write to any log group and make new ones.
         self._role = iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
         log_group.grant_write(self._role)
+        is_quiet = blueprint.is_quiet(declared)
         self.function = lambda_.Function(
             self,
             "Function",
@@ -62,6 +67,10 @@ class Handler(Construct):
             environment=dict(blueprint.variables),
             role=self._role,
             log_group=log_group,
+            # Lambda filters only JSON logs. It takes a metric's line for INFO, so that must pass.
+            logging_format=lambda_.LoggingFormat.JSON if is_quiet else None,
+            system_log_level_v2=lambda_.SystemLogLevel.WARN if is_quiet else None,
+            application_log_level_v2=lambda_.ApplicationLogLevel.INFO if is_quiet else None,
             recursive_loop=lambda_.RecursiveLoop.ALLOW if declared.wakes_itself else None,
         )
         acknowledge(self.function, "L1", "The dependencies are pinned and built for this runtime.")

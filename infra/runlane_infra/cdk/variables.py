@@ -27,6 +27,7 @@ _RESERVED = {
     "SECRET_ARN",
     "SECRET_VALUE",
     "METRICS_NAMESPACE",
+    "LOG_LEVEL",
     "OPEN_REGISTRATION",
     "TRUSTED_ORG_IDS",
     "CORS_ORIGINS",
@@ -64,7 +65,7 @@ def from_access(
 def from_log_level(level: str) -> dict[str, str]:
     if level.upper() not in _LOG_LEVELS:
         raise BadRequest(f"log_level: {level!r} is not one of {', '.join(_LOG_LEVELS)}")
-    return {"POWERTOOLS_LOG_LEVEL": level.upper()}
+    return {"LOG_LEVEL": level.upper()}
 
 
 def read(variables: Mapping[str, str]) -> Settings:

@@ -148,6 +148,12 @@ def start(job: Job, *, lease: Lease, worker_id: str | None, now: int) -> Job:
     )
 
 
+def keep_for(job: Job, retention_days: int) -> Job:
+    if job.retention_days == retention_days:
+        return job
+    return replace(job, retention_days=retention_days)
+
+
 def list_as_running(job: Job) -> Job:
     if job.lease is None or not job.lease.in_place:
         return job

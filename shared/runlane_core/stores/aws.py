@@ -62,7 +62,7 @@ class Aws:
         self._session: Any = session
         self._endpoint_url = endpoint_url
         parallel = Parallel(parallel_calls)
-        self.both, self.each = parallel.both, parallel.each
+        self.both, self.each, self.meanwhile = parallel.both, parallel.each, parallel.meanwhile
         self._check_calls = check_calls
         self._clients: dict[tuple[str, bool], Any] = {}
         self._lock = threading.Lock()

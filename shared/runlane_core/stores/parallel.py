@@ -1,7 +1,8 @@
 """Making several calls at once, on threads that are kept for the next time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from itertools import takewhile
 from operator import call
 from typing import Any, TypeVar
@@ -19,6 +20,15 @@ class Parallel:
         steps: list[Callable[[], Any]] = [first, second]
         first_result, second_result = self.each(call, steps)
         return first_result, second_result
+
+    @contextmanager
+    def meanwhile(self, work: Callable[[], object]) -> Iterator[None]:
+        """Do the work beside a block, which stays on its thread and waits for the work to end."""
+        other = self._pool.submit(work) if self._at_once > 1 else None
+        try:
+            yield
+        finally:
+            work() if other is None or other.cancel() else other.result()
 
     def each(self, work: Callable[[T], U], items: Iterable[T]) -> list[U]:
         """Do the work for each item. After an error no more is begun, and the first is raised.

@@ -4,13 +4,10 @@ An item that can't be read fails a read of that item alone. Reads of many log it
 """
 
 import logging
-import threading
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple
-
-from cachetools import LRUCache
 
 from runlane_core.clock import Clock
 from runlane_core.records.base import R, Record
@@ -18,6 +15,7 @@ from runlane_core.stores import codec
 from runlane_core.stores.aws import Aws, chunks
 from runlane_core.stores.faults import BadRecord
 from runlane_core.stores.layout import IndexRange, Key, KeyRange, R_co
+from runlane_core.stores.recent import RecentRecords
 from runlane_core.stores.retries import throttle_tries
 from runlane_core.stores.schema import PARTITION_KEY, SORT_KEY, TABLE
 
@@ -66,30 +64,12 @@ class TableReader:
     def __init__(self, aws: Aws, name: str, clock: Clock) -> None:
         self._aws = aws
         self._name = name
-        self._clock = clock
-        self._recent: LRUCache[Key[Record], tuple[int, Record | None]] = LRUCache(10_000)
-        self._recent_lock = threading.Lock()
+        self.recent = RecentRecords(self.get, aws, clock)
 
     def get(self, key: Key[R]) -> R | None:
         answer = self._call("get_item", Key=codec.key_attributes(key), ConsistentRead=True)
         record = codec.from_item(answer["Item"]) if "Item" in answer else None
         return record if isinstance(record, key.kind) else None
-
-    def get_recent(self, key: Key[R], *, max_age_ms: int) -> R | None:
-        """Like `get`, but another instance's change may take that long to show."""
-        now = self._clock.now()
-        reading = (now, None)
-        with self._recent_lock:
-            read_at, cached = self._recent.get(key, reading)
-            if isinstance(cached, key.kind) and 0 <= now - read_at < max_age_ms:
-                return cached
-            self._recent[key] = reading
-        record = self.get(key)
-        with self._recent_lock:
-            # If a write has evicted the placeholder meanwhile, this copy may be stale.
-            if self._recent.get(key) is reading:
-                self._recent[key] = (now, record)
-        return record
 
     def find(self, keys: Iterable[Key[Record]]) -> Found:
         """Read keys of any kinds together."""
@@ -217,11 +197,6 @@ class TableReader:
             ScanIndexForward=not last_first,
             ConsistentRead=True,
         )
-
-    def _evict_cached(self, keys: Iterable[Key[Record]]) -> None:
-        with self._recent_lock:
-            for key in keys:
-                self._recent.pop(key, None)
 
     def _call(self, operation: str, **parameters: Any) -> dict[str, Any]:
         return self._aws.call("dynamodb", operation, TableName=self._name, **parameters)

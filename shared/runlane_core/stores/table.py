@@ -104,7 +104,7 @@ class Table(TableReader):
                     break
         except (Unavailable, Refused) as fault:
             results = dict.fromkeys(todo, Saved[R](fault=fault)) | results
-        self._evict_cached(write.key for write in writes)
+        self.recent.evict(write.key for write in writes)
         return [results[n] for n in range(len(writes))]
 
     def update(self, record: R, change: Callable[[R], R]) -> R:
@@ -159,7 +159,7 @@ class Table(TableReader):
                 raise
             return self.get(key) is None
         finally:
-            self._evict_cached([key])
+            self.recent.evict([key])
         return True
 
     def delete_all(self, records: Sequence[R]) -> list[R]:
@@ -173,7 +173,7 @@ class Table(TableReader):
                     for key, record in zip(keys, chunk, strict=True)
                 ]
                 answer = self._aws.call("dynamodb", "batch_execute_statement", Statements=batch)
-                self._evict_cached(keys)
+                self.recent.evict(keys)
                 # Whatever a statement's error was, a call of its own deals with it.
                 chunk = [
                     r for r, to in zip(chunk, answer["Responses"], strict=True) if "Error" in to
@@ -230,7 +230,7 @@ class Table(TableReader):
                 self._drop_bodies(zip(writes, current, strict=True))
                 return False
         finally:
-            self._evict_cached([*(write.key for write in writes), *deleted])
+            self.recent.evict([*(write.key for write in writes), *deleted])
         return True
 
     def _prepare(self, records: Sequence[R]) -> "list[_Write[R]]":
@@ -311,7 +311,7 @@ class Table(TableReader):
                     break
 
         self._aws.each(send, chunks(list(requests.values()), _WRITES_PER_CALL))
-        self._evict_cached(requests)
+        self.recent.evict(requests)
 
 
 class _Write(Generic[R]):

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -153,7 +154,10 @@ def on_lambda(world, monkeypatch):
     monkeypatch.setattr(runtime.boto3, "Session", lambda: world.stack.session)
     # It would keep the engine's logs from the tests that run after this one.
     monkeypatch.setattr(telemetry, "send_engine_logs_to_logger", lambda _: None)
-    return lambda function: importlib.reload(importlib.import_module(function.module)).handler
+    levels = {each: each.level for each in map(logging.getLogger, (None, telemetry.logger.name))}
+    yield lambda function: importlib.reload(importlib.import_module(function.module)).handler
+    for logger, level in levels.items():
+        logger.setLevel(level)
 
 
 @pytest.mark.quirks(empty_polls=0, index_lag_ms=0)  # Its one claim must find the job.
@@ -163,6 +167,20 @@ def test_lambdas_handlers_configure_themselves_from_the_environment(api, queue, 
     [job] = json.loads(answer["body"])
     answer = on_lambda(catalog.CLAIM)(sample("claim", real), None)
     assert [each["id"] for each in json.loads(answer["body"])["jobs"]] == [job["id"]]
+
+
+@pytest.mark.parametrize("level", ["INFO", "WARNING"])
+def test_the_level_of_lambdas_filter_is_not_taken_for_the_deployments(
+    on_lambda, monkeypatch, level
+):
+    monkeypatch.setenv("LOG_LEVEL", level)
+    monkeypatch.setenv("AWS_LAMBDA_LOG_LEVEL", "INFO")
+    logging.getLogger().setLevel("INFO")  # As Lambda's runtime does.
+
+    on_lambda(catalog.TICK)(sample("tick"), None)
+
+    assert logging.getLevelName(telemetry.logger.log_level) == level
+    assert not logging.getLogger("botocore").isEnabledFor(logging.INFO)
 
 
 def test_on_lambda_the_tick_writes_its_metric(on_lambda, capsys):

@@ -132,7 +132,18 @@ def test_a_failed_batch_of_the_stream_is_halved_and_never_skipped(dev):
 
 
 def test_a_success_is_not_logged_by_default(dev):
-    assert dev.variables("submit")["POWERTOOLS_LOG_LEVEL"] == "WARNING"
+    assert dev.variables("submit")["LOG_LEVEL"] == "WARNING"
+
+
+def test_lambda_logs_no_request_that_succeeds_unless_each_is_asked_for(dev, prod):
+    def levels(template, name):
+        config = template.function(name)["LoggingConfig"]
+        return {option: value for option, value in config.items() if option != "LogGroup"}
+
+    quiet = {"LogFormat": "JSON", "SystemLogLevel": "WARN", "ApplicationLogLevel": "INFO"}
+    for function in catalog.FUNCTIONS:
+        assert levels(dev, function.name) == (quiet if function.routes else {})
+        assert levels(prod, function.name) == {}
 
 
 def test_only_the_tick_and_the_reaper_are_scheduled(dev):
@@ -289,7 +300,7 @@ def test_options_reach_the_functions_and_the_alarms(prod):
     assert (settings.open_registration, settings.stale_job_sec) == (True, 120)
     assert settings.max_waiting_requests == 20
     assert mapping_of(prod, "ingest")["ScalingConfig"] == {"MaximumConcurrency": 20}
-    assert prod.variables("claim")["POWERTOOLS_LOG_LEVEL"] == "INFO"
+    assert prod.variables("claim")["LOG_LEVEL"] == "INFO"
     assert mapping_of(prod, "stream")["MaximumBatchingWindowInSeconds"] == 3
     assert prod.one("CloudWatch::Alarm", MetricName="LongestWait")["Threshold"] == 3600
     assert prod.one("SNS::Subscription")["Endpoint"] == "ops@example.com"

@@ -101,7 +101,7 @@ def test_a_new_project_runs_with_no_settings_and_follows_each_save(cli, dev, mon
 
 def test_stopping_leaves_no_worker_and_spends_no_attempt(dev):
     save(SLEEPS)
-    first = dev(RUNLANE_API_KEY="a key for some deployment")
+    first = dev(RUNLANE_API_KEY="a key for some deployment", LOG_LEVEL="an app's own")
     first.wait_for("worker started")
     first.wait_for("Unset RUNLANE_API_KEY")
     app = App("shop")

@@ -133,6 +133,22 @@ def test_retention_removes_only_jobs_that_have_ended(world, api):
     assert queue.stats()["completed"] == queue.stats()["dead"] == 0
 
 
+@pytest.mark.parametrize("changed", ["before its start", "while it runs"])
+def test_a_job_is_kept_for_the_retention_that_its_queue_has_when_it_ends(world, api, changed):
+    queue = api.queue(retention_days=1)
+    queue.submit()
+    if changed == "before its start":
+        api.patch(queue.path, {"retention_days": 3})
+    [job] = queue.claim()
+    if changed == "while it runs":
+        api.patch(queue.path, {"retention_days": 3})
+        world.clock.advance(2000)
+
+    api.complete(job)
+
+    assert [each.purge_at - each.ended_at for each in world.records(Job)] == [3 * DAY]
+
+
 def test_retention_starts_only_when_a_job_ends(world, api):
     queue, paused = api.queue(retention_days=1), api.queue(retention_days=1)
     payload = "x" * 10_000

@@ -62,6 +62,53 @@ def test_an_extra_claim_that_ends_a_bulk_backlog_does_not_look_in_the_index_for_
     assert "listing" not in indexes
 
 
+@pytest.mark.parametrize("queue_count", [1, 2])
+def test_an_extra_claim_in_a_bulk_backlog_makes_one_long_poll_if_it_has_no_other_queue(queue_count):
+    with world_with(empty_polls=0, out_of_order=0) as world:
+        api = world.register()
+        queue, *others = [api.queue() for _ in range(queue_count)]
+        queue.submit_bulk({} for _ in range(500))
+        world.settle()
+        queue.claim()
+        waits = []
+
+        def note(operation, parameters, proceed):
+            if operation == "receive_message":
+                waits.append(parameters["WaitTimeSeconds"])
+            return proceed()
+
+        with world.storage.intercept(note):
+            queue_ids = [each.id for each in (queue, *others)]
+            answer = api.post("claim", {"queue_ids": queue_ids, "max_jobs": 100, "is_extra": True})
+
+    assert len(answer["jobs"]) == 100
+    assert waits == [1] if queue_count == 1 else set(waits) == {0}
+
+
+@pytest.mark.parametrize("kind", ["extra", "woken"])
+def test_a_claim_takes_no_job_that_came_after_its_queue_was_paused_during_its_poll(kind):
+    with world_with(empty_polls=0) as world:
+        api = world.register()
+        queue = api.queue()
+        queue.submit_bulk({} for _ in range(100))
+        world.settle()
+        assert len(queue.claim()) == 100
+        late = []
+
+        def pause_first(operation, parameters, proceed):
+            if operation == "receive_message" and parameters["WaitTimeSeconds"] and not late:
+                late.append(api.post(f"{queue.path}/pause"))
+                late.append(queue.submit())
+            return proceed()
+
+        with world.storage.intercept(pause_first):
+            how = {"is_extra": True} if kind == "extra" else {"woken_by": queue.id}
+            assert queue.claim(**how) == []
+
+        api.post(f"{queue.path}/resume")
+        assert ids(queue.claim(wait_ms=2000)) == [late[1]["id"]]
+
+
 def test_an_extra_claim_leaves_jobs_whose_tickets_it_missed_to_the_main_one():
     with world_with(empty_polls=1) as world:
         queue = world.register().queue()

@@ -36,7 +36,7 @@ def organization(backend: Backend, caller: Caller) -> Organization:
 
 def project(backend: Backend, caller: Caller, project_id: str, *, max_age_ms: int = 0) -> Project:
     key = layout.projects(caller.org_id).key(as_id(project_id, "project"))
-    found = backend.table.get_recent(key, max_age_ms=max_age_ms)
+    found = backend.table.recent.get(key, max_age_ms=max_age_ms)
     return _or_not_found(found if found and caller.sees(found.id) else None, "project")
 
 
@@ -56,7 +56,7 @@ def recent_queue(backend: Backend, caller: Caller, queue_id: str) -> Queue:
 
 def queue_of(backend: Backend, org_id: str, queue_id: str) -> Queue | None:
     """A stored record's queue, possibly two seconds old. None once it has been deleted."""
-    return backend.table.get_recent(layout.queues(org_id).key(queue_id), max_age_ms=QUEUE_AGE_MS)
+    return backend.table.recent.get(layout.queues(org_id).key(queue_id), max_age_ms=QUEUE_AGE_MS)
 
 
 def queue_key(caller: Caller, queue_id: str) -> layout.Key[Queue]:
@@ -69,7 +69,7 @@ def visible_queue(caller: Caller, found: Queue | None) -> Queue:
 
 def retry_policy(backend: Backend, caller: Caller, policy_id: str) -> RetryPolicy:
     key = layout.retry_policies(caller.org_id).key(as_id(policy_id, "retry policy"))
-    return _or_not_found(backend.table.get_recent(key, max_age_ms=DAY_MS), "retry policy")
+    return _or_not_found(backend.table.recent.get(key, max_age_ms=DAY_MS), "retry policy")
 
 
 def job(backend: Backend, caller: Caller, job_id: str) -> Job:

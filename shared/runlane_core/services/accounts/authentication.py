@@ -94,7 +94,7 @@ def _from_key(backend: Backend, token: str, max_age_ms: int) -> Caller | None:
         return None
     org_id, key_id = ids_in(token)
     location = layout.api_keys(org_id).key(key_id)
-    key = backend.table.get_recent(location, max_age_ms=max_age_ms)
+    key = backend.table.recent.get(location, max_age_ms=max_age_ms)
     if key is None or not hmac.compare_digest(key.secret_hash, hash_key(token)):
         return None
     if key.sync_ends_at and key.sync_ends_at <= backend.clock.now():
@@ -131,10 +131,10 @@ def _from_login(backend: Backend, token: str, max_age_ms: int) -> Caller | None:
     if login.expires_at <= backend.clock.now():
         return None
     location = layout.users(claims["org_id"]).key(claims["user_id"])
-    user = backend.table.get_recent(location, max_age_ms=max_age_ms)
+    user = backend.table.recent.get(location, max_age_ms=max_age_ms)
     if user and user.password_changes < login.password_changes:
         # The login is newer than this instance's copy of its user.
-        user = backend.table.get_recent(location, max_age_ms=0)
+        user = backend.table.recent.get(location, max_age_ms=0)
     if user is None or not logins.is_live(user, login):
         return None
     # The stored role, not the token's, so that a demotion needs no new login.

@@ -8,7 +8,7 @@ from runlane_core.models.jobs import Status
 from runlane_core.records.base import Change, Record, replace
 from runlane_core.records.jobs import Job, PastDeath, PastExecution
 from runlane_core.records.steps import StepChunk
-from runlane_core.rules import follow_ups, slot_holds, step_log
+from runlane_core.rules import follow_ups, slot_holds, step_log, transitions
 from runlane_core.services.accounts import access
 from runlane_core.services.engine import declared_options, just_started, outbox, suspensions, turns
 from runlane_core.services.engine.after_write import after_write
@@ -123,7 +123,8 @@ def _with_batch_counts(backend: Backend, old: Job, new: Job) -> Job:
 def _with_retention(backend: Backend, old: Job, new: Job) -> Job:
     if new.ended_at is None or old.ended_at is not None:
         return new
-    queue = access.queue_of(backend, new.org_id, new.queue_id)
-    if queue is None or queue.retention_days == new.retention_days:
+    # Its claim gave it the queue's retention, so a short job needs no read.
+    if old.execution and new.ended_at - old.execution.started_at < access.QUEUE_AGE_MS:
         return new
-    return replace(new, retention_days=queue.retention_days)
+    queue = access.queue_of(backend, new.org_id, new.queue_id)
+    return transitions.keep_for(new, queue.retention_days) if queue else new

@@ -20,7 +20,7 @@ def body_of(backend: Backend, project_id: str, number: int) -> Body:
 
 
 def version_of(backend: Backend, project_id: str, number: int) -> FlowVersion:
-    version = backend.table.get_recent(layout.flow_version(project_id, number), max_age_ms=DAY_MS)
+    version = backend.table.recent.get(layout.flow_version(project_id, number), max_age_ms=DAY_MS)
     if version is None:
         raise NotFound("project not found")
     return version

@@ -151,15 +151,24 @@ class _Claim:
             room = self._take_from_front(queue, room)
             if len(queues) == 1 and self._will_long_poll(queue):
                 break
-            # A short poll could miss the ticket that the worker has seen.
-            expects_ticket = queue.id == self._request.woken_by and not self.jobs
-            room = self._take_by_tickets(queue, room, wait_s=int(expects_ticket))
+            room = self._take_by_tickets(queue, room, wait_s=int(self._expects_tickets(queue)))
             # Short polls can miss any ticket. Only the index can say that a queue has no more
             # jobs, which matters if it is busy, or if a lower queue would be served in its place.
             is_busy = len(self.jobs) > before and self._should_fill_up(queue)
             if is_busy or queue.priority > lowest_priority:
                 self._take_from_index(queue, _queued(queue), room)
         return open_queues, recheck_in_s
+
+    def _expects_tickets(self, queue: Queue) -> bool:
+        """If so a long poll will end at once, and miss none of SQS's servers as short ones do."""
+        request = self._request
+        # If the backlog has ended, the poll holds up no other queue, and not the main claim.
+        is_draining_backlog = (
+            request.is_extra
+            and len(request.queue_ids) == 1
+            and self._backend.tickets.is_in_bulk(queue.id)
+        )
+        return not self.jobs and (queue.id == request.woken_by or is_draining_backlog)
 
     def _should_fill_up(self, queue: Queue) -> bool:
         tickets = self._backend.tickets
@@ -209,8 +218,10 @@ class _Claim:
         """Lease the jobs that tickets name. Returns the room left, or 0 if no more will fit."""
         store, deadline, count = self._backend.tickets, Deadline(_STALE_TICKETS_MS), room
         while room and not deadline.has_passed:
+            asked_at = self._backend.clock.now()
             if not (tickets := store.receive(queue.id, count, wait_s=wait_s)):
                 break
+            self._has_just_waited |= bool(wait_s) and tickets[-1].message.sent_at >= asked_at
             named = list(dict.fromkeys(each for ticket in tickets for each in ticket.job_ids))
             tried = named if any(ticket.is_shared for ticket in tickets) else named[:count]
             left, missing = set(named), set()  # All are left, if leasing fails.

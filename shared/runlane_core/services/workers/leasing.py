@@ -87,6 +87,7 @@ def lease(
         started = transitions.start(
             job, lease=new, worker_id=worker_id and worker_id.lower(), now=permit.at
         )
+        started = job if started is job else transitions.keep_for(started, queue.retention_days)
         should_hold = claimant.request.hold_slots and started is not job
         return slot_holds.begin(started, now=permit.at) if should_hold else started
 

@@ -1,0 +1,79 @@
+"""An instance's copies of keys and queues, seen by the calls that requests make."""
+
+import threading
+
+import pytest
+
+from runlane_core.errors import Unavailable
+from tests.sdk.support import PATIENCE_S
+from tests.support.quirks import EXACT_CALLS
+from tests.support.world import SECOND
+
+pytestmark = EXACT_CALLS
+
+
+@pytest.fixture
+def key(world, api):
+    """A key that this instance has just read, at the start of a minute's budget of requests."""
+    key = api.with_key("admin")
+    world.clock.advance(60 * SECOND - world.clock.now() % (60 * SECOND))
+    key.get("projects")
+    return key
+
+
+def is_key_read(operation, parameters, key):
+    return operation == "get_item" and key.id in str(parameters["Key"])
+
+
+def test_steady_requests_never_wait_for_their_key_to_be_read(world, api, key):
+    key.id = key.get("me")["id"]
+    working, reads = threading.Event(), []
+
+    def read_only_beside_the_work(operation, parameters, proceed):
+        if is_key_read(operation, parameters, key):
+            reads.append(working.wait(PATIENCE_S))
+        else:
+            working.set()
+        return proceed()
+
+    with world.storage.intercept(read_only_beside_the_work):
+        for _ in range(40):
+            working.clear()
+            world.clock.advance(SECOND)
+            key.get("projects")
+
+    assert reads == [True] * 3
+
+
+def test_a_renewal_that_fails_neither_fails_its_request_nor_prolongs_the_copy(world, key):
+    key.id = key.get("me")["id"]
+
+    def fail(operation, parameters, proceed):
+        if is_key_read(operation, parameters, key):
+            raise Unavailable("storage is unavailable")
+        return proceed()
+
+    with world.storage.intercept(fail):
+        world.clock.advance(14 * SECOND)
+        assert key.get("projects") == key.get("projects")
+        world.clock.advance(SECOND)
+        assert key.error("GET", "projects")["status"] == 503
+
+
+def test_a_renewal_does_not_bring_back_a_key_that_is_revoked_meanwhile(world, api, key):
+    key.id = key.get("me")["id"]
+    revoked = []
+
+    def revoke_after_the_read(operation, parameters, proceed):
+        answer = proceed()
+        if is_key_read(operation, parameters, key) and not revoked:
+            revoked.append(True)
+            api.delete(f"api-keys/{key.id}")
+        return answer
+
+    world.clock.advance(14 * SECOND)
+    with world.storage.intercept(revoke_after_the_read):
+        key.get("projects")
+
+    assert revoked
+    assert key.error("GET", "projects")["status"] == 401

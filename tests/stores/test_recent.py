@@ -6,6 +6,7 @@ import pytest
 
 from runlane_core.errors import Unavailable
 from tests.sdk.support import PATIENCE_S
+from tests.support.instances import on_another_instance
 from tests.support.quirks import EXACT_CALLS
 from tests.support.world import SECOND
 
@@ -17,7 +18,7 @@ def key(world, api):
     """A key that this instance has just read, at the start of a minute's budget of requests."""
     key = api.with_key("admin")
     world.clock.advance(60 * SECOND - world.clock.now() % (60 * SECOND))
-    key.get("projects")
+    key.id = key.get("me")["id"]
     return key
 
 
@@ -25,8 +26,7 @@ def is_key_read(operation, parameters, key):
     return operation == "get_item" and key.id in str(parameters["Key"])
 
 
-def test_steady_requests_never_wait_for_their_key_to_be_read(world, api, key):
-    key.id = key.get("me")["id"]
+def test_steady_requests_never_wait_for_their_key_to_be_read(world, key):
     working, reads = threading.Event(), []
 
     def read_only_beside_the_work(operation, parameters, proceed):
@@ -46,7 +46,6 @@ def test_steady_requests_never_wait_for_their_key_to_be_read(world, api, key):
 
 
 def test_a_renewal_that_fails_neither_fails_its_request_nor_prolongs_the_copy(world, key):
-    key.id = key.get("me")["id"]
 
     def fail(operation, parameters, proceed):
         if is_key_read(operation, parameters, key):
@@ -61,7 +60,6 @@ def test_a_renewal_that_fails_neither_fails_its_request_nor_prolongs_the_copy(wo
 
 
 def test_a_renewal_does_not_bring_back_a_key_that_is_revoked_meanwhile(world, api, key):
-    key.id = key.get("me")["id"]
     revoked = []
 
     def revoke_after_the_read(operation, parameters, proceed):
@@ -77,3 +75,29 @@ def test_a_renewal_does_not_bring_back_a_key_that_is_revoked_meanwhile(world, ap
 
     assert revoked
     assert key.error("GET", "projects")["status"] == 401
+
+
+def test_a_short_jobs_completion_reads_only_the_job(world, api, key):
+    queue = api.queue()
+    queue.submit()
+    world.clock.advance(3 * SECOND)
+    [job] = queue.claim()
+    item = {"job_id": job["id"], "lease_token": job["lease_token"]}
+
+    with world.storage.calls() as calls:
+        assert key.post("complete", {"items": [item]})["items"][0]["status"] == "completed"
+
+    assert calls == ["batch_get_item", "put_item"]
+
+
+def test_a_claimed_job_of_a_deleted_queue_is_gone_everywhere_in_two_seconds(world, api):
+    queue, elsewhere = api.queue(), on_another_instance(world, api)
+    queue.submit()
+    [job] = queue.claim()
+    assert elsewhere.get(f"jobs/{job['id']}")["status"] == "running"
+
+    api.delete(queue.path)
+
+    assert api.error("GET", f"jobs/{job['id']}")["status"] == 404
+    world.clock.advance(2 * SECOND)
+    assert elsewhere.error("GET", f"jobs/{job['id']}")["status"] == 404

@@ -54,9 +54,17 @@ def recent_queue(backend: Backend, caller: Caller, queue_id: str) -> Queue:
     return visible_queue(caller, queue_of(backend, caller.org_id, as_id(queue_id, "queue")))
 
 
-def queue_of(backend: Backend, org_id: str, queue_id: str) -> Queue | None:
+def queue_of(
+    backend: Backend, org_id: str, queue_id: str, *, max_age_ms: int = QUEUE_AGE_MS
+) -> Queue | None:
     """A stored record's queue, possibly two seconds old. None once it has been deleted."""
-    return backend.table.recent.get(layout.queues(org_id).key(queue_id), max_age_ms=QUEUE_AGE_MS)
+    return backend.table.recent.get(layout.queues(org_id).key(queue_id), max_age_ms=max_age_ms)
+
+
+def was_just_claimed(backend: Backend, job: Job) -> bool:
+    """If so, what its claim read of its queue is as recent as what `queue_of` would give."""
+    now = backend.clock.now()
+    return job.execution is not None and now - job.execution.started_at < QUEUE_AGE_MS
 
 
 def queue_key(caller: Caller, queue_id: str) -> layout.Key[Queue]:
@@ -178,11 +186,14 @@ def _if_visible(
 ) -> _InQueue | None:
     if found is None or found.id != wanted_id.lower() or found.org_id != caller.org_id:
         return None
-    return found if _sees(backend, caller, found.queue_id) else None
+    # A queue never changes its project, so it is read again only to see that it still exists.
+    has_queue = isinstance(found, Job) and was_just_claimed(backend, found)
+    max_age_ms = DAY_MS if has_queue else QUEUE_AGE_MS
+    return found if _sees(backend, caller, found.queue_id, max_age_ms) else None
 
 
-def _sees(backend: Backend, caller: Caller, queue_id: str) -> bool:
-    found = queue_of(backend, caller.org_id, queue_id)
+def _sees(backend: Backend, caller: Caller, queue_id: str, max_age_ms: int = QUEUE_AGE_MS) -> bool:
+    found = queue_of(backend, caller.org_id, queue_id, max_age_ms=max_age_ms)
     return found is not None and caller.sees(found.project_id)
 
 

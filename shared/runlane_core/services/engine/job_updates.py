@@ -123,8 +123,7 @@ def _with_batch_counts(backend: Backend, old: Job, new: Job) -> Job:
 def _with_retention(backend: Backend, old: Job, new: Job) -> Job:
     if new.ended_at is None or old.ended_at is not None:
         return new
-    # Its claim gave it the queue's retention, so a short job needs no read.
-    if old.execution and new.ended_at - old.execution.started_at < access.QUEUE_AGE_MS:
+    if access.was_just_claimed(backend, old):  # That gave it the queue's retention.
         return new
     queue = access.queue_of(backend, new.org_id, new.queue_id)
     return transitions.keep_for(new, queue.retention_days) if queue else new

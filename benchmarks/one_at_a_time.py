@@ -24,7 +24,8 @@ MONTH_S = 730 * 3600
 @click.option("--workers", default=100, show_default=True, help="How many then wait at once.")
 @click.option("--seconds", default=40, show_default=True, help="How long they wait.")
 def main(jobs, workers, seconds):
-    print_figures([*one_a_second(jobs), *after_an_idle_hour(jobs // 2), *waiting(workers, seconds)])
+    steady = [*one_a_second(jobs), *after_an_idle_hour(jobs // 2)]
+    print_figures([*steady, *after_quiet_minutes(3), *waiting(workers, seconds)])
 
 
 def one_a_second(jobs):
@@ -46,6 +47,19 @@ def after_an_idle_hour(jobs):
         _warm_up()
         p95_ms = _p95_ms("An idle worker", _enqueue_each_second(jobs))
     yield Figure("Submit to start on a worker idle for an hour, p95, ms", p95_ms, at_most=70)
+
+
+def after_quiet_minutes(jobs):
+    """By then the instances' copies of the key and the queue have expired, as after an hour."""
+    with _deployed() as ours, ours.worker(*WORKER):
+        _warm_up()
+        handles = []
+        for _ in range(jobs):
+            time.sleep(61)
+            handles.append(clock.enqueue(time.time()))
+        time.sleep(1)
+        median_ms = statistics.median(1000 * handle.result(timeout=60) for handle in handles)
+    yield Figure("Submit to start after a quiet minute, median, ms", median_ms, at_most=70)
 
 
 def waiting(workers, seconds):

@@ -6,6 +6,7 @@ The checks run in this order: token, rate, role, what the path names, and only t
 import base64
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
@@ -15,7 +16,6 @@ from runlane_core.errors import (
     BadRequest,
     NotFound,
     PayloadTooLarge,
-    RateLimited,
     RunlaneError,
     TryAgain,
     Unauthorized,
@@ -25,7 +25,7 @@ from runlane_core.models.base import ErrorDetail, ErrorEnvelope, Request
 from runlane_core.models.limits import KIB, MAX_REQUEST_BYTES, MAX_TEXT_BODY_BYTES
 from runlane_core.rules.roles import Caller
 from runlane_core.services.accounts import api_rate_limit, authentication
-from runlane_functions.http.route import Metering, Route
+from runlane_functions.http.route import Route
 from runlane_functions.telemetry import describe_failure, logger
 
 # In base64, with its headers, this is Lambda's 6 MB. Past it, Lambda's own error says nothing.
@@ -41,7 +41,6 @@ class Exchange:
         self._request_id: str = event["requestContext"]["requestId"]
         self._caller: Caller | None = None
         self._wait_ms = 0
-        self._allowance: api_rate_limit.Allowance | None = None
 
     def run(self, route: Route | None, path_values: Mapping[str, str]) -> Response[Any]:
         """Answer the request. This is the one place where errors become statuses."""
@@ -55,11 +54,11 @@ class Exchange:
         except Exception as error:  # noqa: BLE001
             response, failure = self._refusal(RunlaneError("something went wrong")), error
 
-        allowance = self._allowance or self._meter("free")
+        meter = self._meter()
         response.headers |= {
             "X-Request-ID": self._request_id,
-            "X-RateLimit-Limit": str(allowance.limit),
-            "X-RateLimit-Remaining": str(allowance.remaining),
+            "X-RateLimit-Limit": str(meter.limit),
+            "X-RateLimit-Remaining": str(api_rate_limit.remaining(self._backend, meter)),
             "X-Content-Type-Options": "nosniff",
         }
         response.headers.setdefault("Cache-Control", "no-store")
@@ -70,15 +69,15 @@ class Exchange:
     def _answer(self, route: Route | None, path_values: Mapping[str, str]) -> Response[Any]:
         if route is None:
             raise NotFound("there is no such route; see /openapi.json")
-        arguments: dict[str, Any] = {"backend": self._backend}
         if route.role:
-            self._caller = arguments["caller"] = self._authenticate(route)
-        self._allowance = self._meter(route.metering)
-        if not self._allowance.is_allowed and route.metering == "refuse":
-            raise RateLimited(
-                f"the limit of {self._allowance.limit} requests a minute is used up",
-                retry_after_s=self._allowance.resets_in_s,
-            )
+            self._caller = self._authenticate(route)
+        may_refuse = route.metering == "refuse"
+        counting = api_rate_limit.counting(self._backend, self._meter(), may_refuse=may_refuse)
+        with nullcontext() if route.metering == "free" else counting:
+            return self._serve(route, path_values)
+
+    def _serve(self, route: Route, path_values: Mapping[str, str]) -> Response[Any]:
+        arguments: dict[str, Any] = {"backend": self._backend, "caller": self._caller}
         if self._caller and route.role:
             self._caller.require(route.role)
             if route.whole_organization and not (route.open_to_syncs and self._caller.is_sync):
@@ -115,14 +114,12 @@ class Exchange:
             self._backend, token.strip(), afresh=route.reads_caller_afresh
         )
 
-    def _meter(self, metering: Metering) -> api_rate_limit.Allowance:
+    def _meter(self) -> api_rate_limit.Meter:
         settings = self._backend.settings
         if self._caller:
-            subject, limit = self._caller.org_id, settings.rate_limit_per_min
-        else:
-            address = self._event["requestContext"]["http"]["sourceIp"]
-            subject, limit = address, settings.login_rate_limit_per_min
-        return api_rate_limit.spend(self._backend, subject, limit, cost=int(metering != "free"))
+            return api_rate_limit.Meter(self._caller.org_id, settings.rate_limit_per_min)
+        address = self._event["requestContext"]["http"]["sourceIp"]
+        return api_rate_limit.Meter(address, settings.login_rate_limit_per_min)
 
     def _body(self, route: Route) -> Any:
         """The body as JSON, whatever its content type says, so that plain `curl -d` works."""

@@ -1,5 +1,10 @@
+import threading
+
 import pytest
 
+from runlane_core.records.accounts import RequestBudget
+from runlane_core.records.base import replace
+from tests.sdk.support import PATIENCE_S
 from tests.support.instances import on_another_instance
 from tests.support.world import MINUTE, SECOND
 
@@ -57,6 +62,32 @@ def test_most_requests_cost_the_counter_no_write(world, api):
     with world.storage.calls() as calls:
         statuses(api, 200)
     assert calls.count("put_item") <= 3
+
+
+def test_a_minutes_first_request_is_counted_while_it_is_served(world, api):
+    world.clock.advance(MINUTE)
+    working, overlaps = threading.Event(), []
+
+    def count_only_beside_the_work(operation, _parameters, proceed):
+        if operation == "put_item":
+            overlaps.append(working.wait(PATIENCE_S))
+        elif operation == "query":
+            working.set()
+        return proceed()
+
+    with world.storage.intercept(count_only_beside_the_work):
+        response = api.request("GET", "projects")
+
+    assert overlaps == [True]
+    assert response.headers["x-ratelimit-remaining"] == "59999"
+
+
+def test_a_large_limit_that_is_used_up_lets_one_request_through_on_each_instance(world, api):
+    api.get("me")
+    [budget] = (each for each in world.records(RequestBudget) if each.subject == api.user["org_id"])
+    world.backend.table.save(replace(budget, taken=60_000))
+
+    assert statuses(on_another_instance(world, api), 3) == [200, 429, 429]
 
 
 def test_every_kind_of_response_has_the_headers(world, api, queue):

@@ -1,16 +1,19 @@
 """The API's rate limit: so many requests in each minute of the clock, across all instances.
 
 An instance takes its share of the minute's budget in chunks, so most requests cost no write.
+Under a large limit it takes the first chunk beside the minute's first request, and not before it.
 """
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
 from runlane_core.backend import Backend
-from runlane_core.errors import RunlaneError
+from runlane_core.errors import RateLimited, RunlaneError
 from runlane_core.models.limits import MINUTE_MS
 from runlane_core.records.accounts import RequestBudget
 from runlane_core.records.base import replace
@@ -18,12 +21,15 @@ from runlane_core.stores import layout
 from runlane_core.stores.recovery import log_fault
 from runlane_core.stores.retries import race_tries
 
+# From here up, one request too many for each instance is a small share of the limit.
+_LARGE_LIMIT = 10_000
 
-class Allowance(NamedTuple):
+
+class Meter(NamedTuple):
+    """Whose requests are counted, and how many they may make in a minute."""
+
+    subject: str
     limit: int
-    remaining: int
-    is_allowed: bool = True
-    resets_in_s: int = 0
 
 
 @dataclass
@@ -33,6 +39,7 @@ class _Share:
     unclaimed: int
     """What no instance had taken, when this one last looked."""
     left: int = 0
+    """Below zero while a request that was let through has yet to be counted."""
     taken: int = 0
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -42,25 +49,47 @@ class _Shares:
         self._shares: LRUCache[tuple[str, int], _Share] = LRUCache(10_000)
         self._lock = threading.Lock()
 
-    def of(self, subject: str, minute: int, limit: int) -> _Share:
+    def of(self, meter: Meter, minute: int) -> _Share:
         with self._lock:
-            return self._shares.setdefault((subject, minute), _Share(unclaimed=limit))
+            return self._shares.setdefault((meter.subject, minute), _Share(unclaimed=meter.limit))
 
 
-def spend(backend: Backend, subject: str, limit: int, *, cost: int = 1) -> Allowance:
-    """Count one request. With a cost of 0, only say what this instance knows."""
+@contextmanager
+def counting(backend: Backend, meter: Meter, *, may_refuse: bool) -> Iterator[None]:
+    """Count the request that the block serves."""
     minute, elapsed_ms = divmod(backend.clock.now(), MINUTE_MS)
-    share = backend.memory(_Shares).of(subject, minute, limit)
+    share = backend.memory(_Shares).of(meter, minute)
     with share.lock:
-        if share.left < cost and share.unclaimed:
-            _take_more(backend, share, subject, minute, limit)
-        is_allowed = share.left >= cost
-        share.left -= cost if is_allowed else 0
-        resets_in_s = -((elapsed_ms - MINUTE_MS) // 1000)
-        return Allowance(limit, share.unclaimed + share.left, is_allowed, resets_in_s)
+        is_untouched = (share.unclaimed, share.left, share.taken) == (meter.limit, 0, 0)
+        is_on_credit = is_untouched and meter.limit >= _LARGE_LIMIT
+        if share.left < 1 and share.unclaimed and not is_on_credit:
+            _take_more(backend, share, meter, minute)
+        if is_on_credit or share.left > 0:
+            share.left -= 1
+        elif may_refuse:
+            raise RateLimited(
+                f"the limit of {meter.limit} requests a minute is used up",
+                retry_after_s=-((elapsed_ms - MINUTE_MS) // 1000),
+            )
+
+    def repay() -> None:
+        with share.lock:
+            if share.left < 0 < share.unclaimed:
+                _take_more(backend, share, meter, minute)
+
+    with backend.aws.meanwhile(repay) if is_on_credit else nullcontext():
+        yield
 
 
-def _take_more(backend: Backend, share: _Share, subject: str, minute: int, limit: int) -> None:
+def remaining(backend: Backend, meter: Meter) -> int:
+    """As far as this instance knows."""
+    share = backend.memory(_Shares).of(meter, backend.clock.now() // MINUTE_MS)
+    with share.lock:
+        return max(0, share.unclaimed + share.left)
+
+
+def _take_more(backend: Backend, share: _Share, meter: Meter, minute: int) -> None:
+    subject, limit = meter
     # Chunks double from a thousandth to a hundredth of the limit, so little is left unused.
     wanted = max(1, min(max(share.taken, limit // 1000), limit // 100))
     try:

@@ -29,7 +29,8 @@ from runlane_core.services.events import emit, ingest, triggers
 from runlane_core.services.maintenance import deletion, reap, stream, stream_steps
 from runlane_core.services.push.in_flight import InFlightJobs
 from runlane_core.services.scheduling import backfill
-from runlane_core.services.workers import leasing
+from runlane_core.services.workers import direct_claim, leasing
+from runlane_core.services.workers.claim_receipts import Receipt
 from runlane_core.stores import codec, table
 from runlane_core.stores.faults import Refused
 from runlane_core.stores.table import Table
@@ -50,6 +51,7 @@ SCENES = {
     "the condition on a claim's receipt": scenes.claim_by_name,
     "knowing one's own write after a lost reply": scenes.claim,
     "the report before a last attempt": scenes.give_back_what_never_started,
+    "a direct claim's answer to its repeat": scenes.claim_directly,
     "the conditions on counting": scenes.count_and_finish_a_batch,
     "the id that a backfill gives its job": schedules.backfill_twice,
     "the last chunk that totals note": task_totals.add_up_chunks,
@@ -140,6 +142,11 @@ def _unconditional_in_transactions(*kinds):
     return patch.object(Table, "_action", action)
 
 
+class _Forgetful(Receipt):
+    def held_among(self, _):
+        return []
+
+
 def _holds_with_any_token(job, *, token, now):
     return job.lease is not None and now < job.lease.expires_at
 
@@ -184,6 +191,7 @@ MUTANTS = {
     "the condition on taking a key's rate": _unconditional_saves(KeyWindow),
     "the condition on firing a schedule": _unconditional_saves(Schedule),
     "the condition on a claim's receipt": _unconditional_saves(ClaimReceipt),
+    "a direct claim's answer to its repeat": patch.object(direct_claim, "Receipt", _Forgetful),
     "the conditions on counting": _unconditional_in_transactions(CountedChanges, Counts, Batch),
     "knowing one's own write after a lost reply": patch.object(
         table._Write, "is_in", lambda *_: False

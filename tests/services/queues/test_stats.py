@@ -80,6 +80,23 @@ def test_a_queue_whose_workers_are_busy_with_long_jobs_does_not_lack_them(world,
     assert api.heartbeat(job) == [job["id"]]
 
 
+@pytest.mark.parametrize("has_workers", [False, True])
+def test_the_list_of_queues_reads_only_the_first_jobs_of_each_backlog(world, api, has_workers):
+    queues = [api.queue() for _ in range(20)]
+    worker_id = api.post("workers", {"hostname": "a"})["id"]
+    for queue in queues:
+        if has_workers:
+            queue.claim(worker_id=worker_id)
+        queue.submit()
+    world.settle()
+
+    with world.storage.calls() as calls:
+        blockers = {each["stats"].get("blocked_by") for each in api.get("dashboard/queues")}
+
+    assert blockers == {None if has_workers else "no_workers"}
+    assert calls.count("query") == 8 * len(queues) + 4 + has_workers
+
+
 def test_a_queue_lacks_workers_as_soon_as_its_last_one_has_stopped(world, api, queue):
     first, last = [api.post("workers", {"hostname": name})["id"] for name in "ab"]
     queue.claim(worker_id=first)

@@ -1,5 +1,9 @@
 """Figures across an organization, from the counts that the stream keeps."""
 
+from threading import Condition
+
+from cachetools import cached
+
 from runlane_core.backend import Backend
 from runlane_core.models.dashboard import (
     HourTotals,
@@ -53,15 +57,19 @@ def throughput(backend: Backend, caller: Caller) -> list[HourTotals]:
 
 def queue_summaries(backend: Backend, caller: Caller) -> list[QueueSummary]:
     project_names = {project.id: project.name for project in projects.visible(backend, caller)}
-    claims = {c.queue_id: c for c in backend.table.browse(layout.last_claims(caller.org_id))}
+    last = {c.queue_id: c for c in backend.table.browse(layout.last_claims(caller.org_id))}
+    read_workers = cached({}, condition=Condition())(
+        lambda: list(backend.table.browse(layout.workers(caller.org_id)))
+    )
 
     def summarize(counted: tuple[Queue, Counts]) -> QueueSummary:
         queue, counts = counted
         oldest = longest_waiting(backend, queue) if counts.of(Status.QUEUED) else None
+        claims = stats.Claims(last.get(queue.id), read_workers)
         return QueueSummary(
             project_name=project_names.get(queue.project_id, ""),
             queue=queues.show(backend, caller, queue),
-            stats=stats.describe(backend, queue, counts, claims.get(queue.id), oldest),
+            stats=stats.describe(backend, queue, counts, claims, oldest),
         )
 
     return backend.aws.each(summarize, counted_queues(backend, caller))

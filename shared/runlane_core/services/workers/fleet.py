@@ -1,7 +1,7 @@
 """The fleet: which workers there are, and whether they are alive."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from runlane_core.backend import Backend
 from runlane_core.models.workers import HeartbeatInfo, NewWorker, WorkerInfo
@@ -100,14 +100,16 @@ def count_online(backend: Backend, caller: Caller) -> int:
     return sum(each.is_online and not _is_stale(backend, each) for each in _fleet(backend, caller))
 
 
-def have_gone_since(backend: Backend, queue: Queue, claimed_at: int) -> bool:
+def have_gone_since(
+    backend: Backend, workers: Iterable[Worker], queue: Queue, claimed_at: int
+) -> bool:
     """Whether all of a queue's workers have stopped or gone silent, the last one after that claim.
 
     A later claim came from a worker that isn't registered, and nothing is known of those.
     """
     gone_at = [
         worker.left_at or worker.last_heartbeat_at + backend.settings.stale_ms + 1
-        for worker in backend.table.browse(layout.workers(queue.org_id))
+        for worker in workers
         if queue.id in worker.queue_ids
     ]
     return bool(gone_at) and claimed_at <= max(gone_at) <= backend.clock.now()

@@ -85,6 +85,21 @@ def test_an_extra_claim_in_a_bulk_backlog_makes_one_long_poll_if_it_has_no_other
     assert waits == [1] if queue_count == 1 else set(waits) == {0}
 
 
+def test_an_extra_claim_fills_up_after_a_long_poll_that_brings_one_ticket():
+    with world_with(empty_polls=0) as world:
+        queue = world.register().queue()
+        queue.submit_bulk({} for _ in range(500))
+        world.settle()
+        queue.claim()
+
+        def bring_one(operation, parameters, proceed):
+            is_long_poll = operation == "receive_message" and parameters["WaitTimeSeconds"]
+            return proceed(MaxNumberOfMessages=1) if is_long_poll else proceed()
+
+        with world.storage.intercept(bring_one):
+            assert len(queue.claim(is_extra=True)) == 100
+
+
 @pytest.mark.parametrize("kind", ["extra", "woken"])
 def test_a_claim_takes_no_job_that_came_after_its_queue_was_paused_during_its_poll(kind):
     with world_with(empty_polls=0) as world:

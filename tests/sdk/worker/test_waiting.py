@@ -66,12 +66,16 @@ def test_a_job_that_a_direct_claim_misses_is_claimed_at_once(site, app, clock, r
     assert ordinary["woken_by"] == direct["ticket"]["queue_id"]
 
 
-def test_jobs_that_come_close_together_are_claimed_the_ordinary_way(site, app, clock, run_worker):
+def test_jobs_that_come_close_together_are_claimed_the_ordinary_way(
+    site, app, clock, run_worker, monkeypatch
+):
+    # SQS stamps tickets with the real time.
+    monkeypatch.setattr("runlane.worker.waits._LONE_TICKET_MS", 3_600_000)
     echo = app.task(name="echo")(lambda: 1)
     run_worker(app)
     clock.deadline_of("claims")
 
-    for _ in range(3):  # The server's clock stands still.
+    for _ in range(3):
         assert enqueue_before_any_claim(site, echo).result(PATIENCE_S) == 1
 
     assert sum("ticket" in each for each in site.calls("claim")) == 1

@@ -3,6 +3,7 @@
 import logging
 import socket
 import threading
+import weakref
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, Self
@@ -76,8 +77,9 @@ class Server:
         self.close()
 
     def _hang_up(self) -> None:
-        # The trigger's pipe stays open: `close`, and requests still under way, write to it.
+        # `close`, and requests still under way, write to the trigger's pipe, so it is closed last.
         self._http.trigger.del_channel()
+        weakref.finalize(self._http, self._http.trigger.close).atexit = False
         wasyncore.dispatcher.close(self._http)
         wasyncore.close_all(self._channels)
 

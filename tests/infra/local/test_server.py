@@ -1,7 +1,9 @@
+import gc
 import socket
 import threading
 
 from runlane_infra.local.server import Server
+from tests.infra.local.support import eventually
 
 
 def test_closing_frees_the_port_even_if_the_server_wakes_first(world):
@@ -22,3 +24,15 @@ def test_closing_frees_the_port_even_if_the_server_wakes_first(world):
 
     with socket.socket() as probe:
         assert probe.connect_ex(("127.0.0.1", port)) != 0
+
+
+def test_a_closed_server_leaves_no_pipe_open(world):
+    with Server(world.stack) as server:
+        trigger = server._http.trigger
+    del server
+
+    def is_closed():
+        gc.collect()
+        return trigger.socket is None
+
+    eventually(is_closed, True)

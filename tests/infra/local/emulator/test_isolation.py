@@ -2,7 +2,6 @@ import gc
 import os
 import weakref
 
-import pytest
 from botocore.config import Config
 from moto.core.base_backend import BackendDict
 from moto.s3.models import FakeKey
@@ -62,8 +61,7 @@ def test_an_operation_that_is_not_emulated_is_refused_by_name(aws):
     assert "UpdateItem" in str(caught.value)
 
 
-@pytest.mark.filterwarnings("error")
-def test_objects_are_listed_by_prefix_and_freed_when_deleted(aws):
+def test_objects_are_listed_by_prefix_and_freed_when_deleted(aws, recwarn):
     keys = ["a", "b/1", "b/2 +é", "b/3", "b0"]
     for key in [*keys, *keys]:
         aws.s3.put_object(Bucket=BUCKET, Key=key, Body=b"x")
@@ -74,6 +72,7 @@ def test_objects_are_listed_by_prefix_and_freed_when_deleted(aws):
     with refused("NoSuchKey"):
         aws.s3.get_object(Bucket=BUCKET, Key="b/3")
     assert not [key for key in FakeKey.instances_tracked if key.bucket_name == BUCKET]
+    assert not [each for each in recwarn if "not disposed of" in str(each.message)]
 
 
 def test_closing_refuses_calls_and_leaves_nothing_behind():

@@ -7,12 +7,12 @@ Words choose the mutants whose names hold them. The engine is patched in this pr
 
 import logging
 import sys
-from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import patch
 
 from runlane_core.backend import Backend
 from runlane_core.clock import Deadline
+from runlane_core.records.base import replace
 from runlane_core.records.counts import CountedChanges, Counts, TaskTotals
 from runlane_core.records.flow_control import KeyWindow, Lock, RateWindow, Slot
 from runlane_core.records.jobs import Batch, DiscardedJob, Job

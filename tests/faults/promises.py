@@ -7,10 +7,10 @@
 `outcome` has what can be judged only once everything has settled.
 """
 
-from dataclasses import replace
 from math import inf
 
 from runlane_core.models.jobs import Status
+from runlane_core.records.base import replace
 from runlane_core.records.flow_control import Slot
 from runlane_core.records.jobs import Batch, DiscardedJob, Job
 from runlane_core.records.schedules import Schedule

@@ -6,12 +6,12 @@ what it means with every default filled in. No line ever changes; a new kind or 
 
 import json
 import zlib
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 from pydantic_core import to_jsonable_python
 
+from runlane_core.records.base import Value, fields_of
 from runlane_core.records.counts import CountedChanges
 from runlane_core.records.workers import ClaimReceipt
 from runlane_core.rules import ids
@@ -22,6 +22,12 @@ SAMPLES = [
     for path in sorted(Path(__file__).parent.glob("format-*.jsonl"))
     for line in path.read_text().splitlines()
 ]
+
+
+def every_field(part):
+    if isinstance(part, Value):
+        return {name: every_field(value) for name, value in fields_of(part).items()}
+    return list(map(every_field, part)) if isinstance(part, tuple) else part
 
 
 def says(found, expected):
@@ -39,7 +45,7 @@ def test_a_stored_item_means_the_same_and_keeps_its_place(sample):
 
     record = codec.from_item(item)
 
-    assert says(to_jsonable_python(asdict(record)), sample["means"])
+    assert says(to_jsonable_python(every_field(record)), sample["means"])
     assert codec.to_item(record) | {"d": None} == item | {"d": None}
 
 

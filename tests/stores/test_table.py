@@ -1,11 +1,11 @@
 """What AWS does and the emulator doesn't: failures inside a 200, and conflicts."""
 
 import secrets
-from dataclasses import replace
 
 import pytest
 
 from runlane_core.errors import RunlaneError, Unavailable
+from runlane_core.records.base import replace
 from runlane_core.records.flow_control import LongPollSlot
 from runlane_core.records.jobs import Job
 from runlane_core.stores import codec, layout

@@ -1,11 +1,10 @@
 """What every record has, and the user's JSON inside one.
 
-A field at its default is not stored, so changing a default changes the meaning of stored data.
+A field that holds its default is not stored, so changing a default changes the meaning of stored
+data. That goes by identity: an equal value is stored, which is harmless but for its size.
 """
 
-import dataclasses
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import cache
 from typing import (
     TYPE_CHECKING,
@@ -14,41 +13,34 @@ from typing import (
     NamedTuple,
     Self,
     TypeVar,
-    cast,
     dataclass_transform,
     get_args,
     get_origin,
 )
 
+from msgspec import Struct, StructMeta, field, structs
+
 from runlane_core.models import wire
-
-
-@dataclass_transform(frozen_default=True, kw_only_default=True)
-class Value:
-    """A record or a part of one. Each subclass is a frozen dataclass, with keywords only."""
-
-    def __init_subclass__(cls) -> None:
-        # A dataclass compiles each method, and a docstring, for each class. Sharing them instead
-        # halves what the records add to a cold start.
-        cls.__doc__ = cls.__doc__ or cls.__name__
-        dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({vars(self)})"
-
 
 if TYPE_CHECKING:
     from dataclasses import replace as replace  # So that mypy checks each field's name and type.
 else:
+    replace = structs.replace
 
-    def replace(value, /, **changes):
-        """`dataclasses.replace`, ten times as fast. A job is copied several times a transition."""
-        copy = object.__new__(type(value))
-        vars(copy).update(vars(value), **changes)
-        return copy
+
+class _KeywordsOnly(StructMeta):
+    """A struct inherits its other options, but not this one."""
+
+    def __new__(cls, *definition: Any, **options: Any) -> Any:
+        return super().__new__(cls, *definition, kw_only=True, **options)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
+class Value(Struct, metaclass=_KeywordsOnly, frozen=True, omit_defaults=True, gc=False):
+    """A record or a part of one."""
+
+    unknown_fields: str = ""
+    """The stored fields that only a later release knows, as a JSON object."""
 
 
 class Record(Value):
@@ -72,8 +64,7 @@ class Change(NamedTuple, Generic[R]):
     new: R
 
 
-@dataclass(frozen=True, kw_only=True)
-class Body:
+class Body(Value):
     """JSON text of any size. Saving a record moves each large one to S3, under `key`."""
 
     size: int
@@ -98,10 +89,16 @@ class Body:
         return self.text
 
 
-def parts_of(value: Value | Body) -> Iterable[tuple[str, Any]]:
+def fields_of(value: Value) -> dict[str, Any]:
+    """Those that its class declares, by name."""
+    fields = structs.asdict(value)
+    del fields["unknown_fields"]
+    return fields
+
+
+def parts_of(value: Value) -> Iterable[tuple[str, Any]]:
     """The fields that have parts of their own. Few of a job's sixty can, so only those are read."""
-    fields, kind = vars(value), cast("type", type(value))
-    return [(name, fields[name]) for name in _nesting_fields(kind) if fields[name]]
+    return [(name, part) for name in _nesting_fields(type(value)) if (part := getattr(value, name))]
 
 
 def bodies_in(part: object) -> Iterator[Body]:
@@ -124,18 +121,18 @@ def map_bodies(part: T, change: Callable[[Body], Body]) -> T:
     elif isinstance(part, tuple):
         changed = tuple(map_bodies(child, change) for child in part)
     elif isinstance(part, Value):
-        changed = replace(changed, **{k: map_bodies(v, change) for k, v in vars(part).items()})
+        changed = replace(changed, **{k: map_bodies(v, change) for k, v in parts_of(part)})
     result: T = changed
     return result
 
 
 @cache
 def _nesting_fields(kind: Any) -> list[str]:
-    return [each.name for each in dataclasses.fields(kind) if _nests(each.type)]
+    return [each.name for each in structs.fields(kind) if _nests(each.type)]
 
 
 def _nests(annotation: Any) -> bool:
-    """Whether a type is a value or a body, or a tuple or a union with one in it."""
+    """Whether a type is a value, or a tuple or a union with one in it."""
     if isinstance(annotation, type):
-        return issubclass(annotation, Value | Body)
+        return issubclass(annotation, Value)
     return get_origin(annotation) is not dict and any(map(_nests, get_args(annotation)))

@@ -1,7 +1,8 @@
 """Figures about queues, and how far the background handlers have got."""
 
-from dataclasses import field
 from typing import Literal, NamedTuple, TypeAlias
+
+from msgspec import field
 
 from runlane_core.models.choices import Window
 from runlane_core.models.jobs import Status
@@ -104,7 +105,7 @@ class JustStarted(Record):
     """A queue's running jobs that the index lists as queued, as far as the stream has seen."""
 
     queue_id: str
-    job_ids: Ids = ()
+    job_ids: Ids = field(default_factory=Ids)
     keep_until: int
 
 

@@ -1,6 +1,5 @@
 """A job, and what is kept beside it: earlier attempts, logs, dead letters and its batch."""
 
-from dataclasses import field
 from typing import Literal, TypeAlias
 
 from runlane_core.models import defaults
@@ -10,10 +9,11 @@ from runlane_core.models.limits import DAY_MS, HOUR_MS
 from runlane_core.records.base import Body, Record, Value
 from runlane_core.records.flow_control import KeyKind, LineKind
 from runlane_core.records.orders import HasOutbox, Origin, Parent
-from runlane_core.records.projects import Backoff
+from runlane_core.records.projects import DEFAULT_BACKOFF, Backoff
 from runlane_core.records.steps import Child, StepLog, Wait
 
 DEFAULT_TIMEOUT_MS = HOUR_MS
+DEFAULT_WEIGHT = 1.0
 DEAD_RETENTION_DAYS = 30
 # So one call to SQS carries the largest claim. More would only add to the jobs that a small claim
 # reads and finds taken.
@@ -104,7 +104,7 @@ class Job(HasOutbox):
     data: Body | None = None
     priority: int = 0
     max_attempts: int
-    backoff: Backoff = field(default_factory=Backoff)
+    backoff: Backoff = DEFAULT_BACKOFF
     retry_policy_id: str | None = None
     timeout_ms: int = DEFAULT_TIMEOUT_MS
     expires_at: int | None = None
@@ -116,7 +116,7 @@ class Job(HasOutbox):
     unique_until: UniqueUntil = "started"
     debounce: Debounce | None = None
     fairness_key: str | None = None
-    fairness_weight: float = 1.0
+    fairness_weight: float = DEFAULT_WEIGHT
     rate_limit: KeyRate | None = None
     on_complete: Body | None = None
     on_success: Body | None = None

@@ -1,37 +1,46 @@
 """Long lists of ids or fingerprints, which are stored as one string to save write units."""
 
 import base64
-from typing import Annotated, Any, TypeAlias
+from collections.abc import Sequence
+from typing import ClassVar, Self
 from uuid import UUID
-
-from pydantic import BeforeValidator, PlainSerializer
 
 # Fewer fit in one write unit as they are.
 _FEWEST_PACKED = 25
-_ID_BYTES = 16
-_FINGERPRINT_BYTES = 8
 
 
-def _pack(texts: tuple[str, ...]) -> str | list[str]:
-    if len(texts) < _FEWEST_PACKED:
-        return list(texts)
-    return base64.b64encode(bytes.fromhex("".join(texts).replace("-", ""))).decode()
+class Packed(tuple[str, ...]):
+    """Texts that each stand for the same number of bytes, in hexadecimal."""
+
+    __slots__ = ()
+    BYTES_EACH: ClassVar[int]
+
+    @staticmethod
+    def pack(texts: Sequence[str]) -> str | Sequence[str]:
+        if len(texts) < _FEWEST_PACKED:
+            return texts
+        return base64.b64encode(bytes.fromhex("".join(texts).replace("-", ""))).decode()
+
+    @classmethod
+    def unpack(cls, stored: str | list[str]) -> Self:
+        if not isinstance(stored, str):
+            return cls(stored)
+        return cls(map(cls._from_digits, base64.b64decode(stored).hex(" ", cls.BYTES_EACH).split()))
+
+    @staticmethod
+    def _from_digits(digits: str) -> str:
+        return digits
 
 
-def _unpack_ids(stored: Any) -> Any:
-    if not isinstance(stored, str):
-        return stored
-    return [str(UUID(each)) for each in _split(stored, _ID_BYTES)]
+class Fingerprints(Packed):
+    __slots__ = ()
+    BYTES_EACH = 8
 
 
-def _unpack_fingerprints(stored: Any) -> Any:
-    return _split(stored, _FINGERPRINT_BYTES) if isinstance(stored, str) else stored
+class Ids(Packed):
+    __slots__ = ()
+    BYTES_EACH = 16
 
-
-def _split(packed: str, size: int) -> list[str]:
-    return base64.b64decode(packed).hex(" ", size).split()
-
-
-_PACKED = PlainSerializer(_pack)
-Ids: TypeAlias = Annotated[tuple[str, ...], BeforeValidator(_unpack_ids), _PACKED]
-Fingerprints: TypeAlias = Annotated[tuple[str, ...], BeforeValidator(_unpack_fingerprints), _PACKED]
+    @staticmethod
+    def _from_digits(digits: str) -> str:
+        return str(UUID(digits))

@@ -24,6 +24,9 @@ class Backoff(Value):
     jitter: float = 0
 
 
+DEFAULT_BACKOFF = Backoff()
+
+
 class RetryPolicy(Record):
     """Never changed or removed once made."""
 

@@ -1,6 +1,6 @@
 """What code has declared, and what unique and debounce keys are kept with."""
 
-from dataclasses import field
+from msgspec import field
 
 from runlane_core.records.base import Body, Record
 

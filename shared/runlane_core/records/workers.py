@@ -1,5 +1,7 @@
 """Workers and their claims."""
 
+from msgspec import field
+
 from runlane_core.records.base import Record
 from runlane_core.records.packed import Ids
 
@@ -32,5 +34,5 @@ class ClaimReceipt(Record):
 
     org_id: str
     claim_id: str
-    job_ids: Ids = ()
+    job_ids: Ids = field(default_factory=Ids)
     keep_until: int

@@ -10,6 +10,7 @@ from runlane_core.models.limits import DAY_MS, HOUR_MS, MINUTE_MS
 from runlane_core.records.base import replace
 from runlane_core.records.counts import CountedChanges, Counts, TicketSample
 from runlane_core.records.jobs import JOBS_PER_TICKET, Batch, Execution, Job
+from runlane_core.records.packed import Fingerprints
 from runlane_core.rules import ids
 
 HOURS_KEPT = 25
@@ -85,7 +86,7 @@ class JobEvent:
 def record_of(events: Sequence[JobEvent]) -> CountedChanges:
     return CountedChanges(
         latest_at=max(event.at for event in events),
-        fingerprints=tuple(event.fingerprint for event in events),
+        fingerprints=Fingerprints(event.fingerprint for event in events),
     )
 
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from runlane_core.errors import BadRequest
 from runlane_core.models import key_templates
 from runlane_core.models.task_options import InlineBackoff, TaskOptions, left_of
-from runlane_core.records.jobs import DEFAULT_TIMEOUT_MS, Debounce, Job, KeyRate
-from runlane_core.records.projects import Backoff, Queue, RetryPolicy
+from runlane_core.records.jobs import DEFAULT_TIMEOUT_MS, DEFAULT_WEIGHT, Debounce, Job, KeyRate
+from runlane_core.records.projects import DEFAULT_BACKOFF, Backoff, Queue, RetryPolicy
 
 URL_TIMEOUT_MS = 30_000
 
@@ -50,11 +50,13 @@ def combined(own: TaskOptions, declared: Declaration, payload: Callable[[], Any]
 def job_fields(options: TaskOptions, policy: RetryPolicy, queue: Queue) -> dict[str, Any]:
     """A job's value for each of `NAMES`."""
     debounce, rate = options.debounce, options.rate_limit
+    backoff = _backoff(options.backoff) if options.backoff else policy.backoff
     return {
         "priority": options.priority or 0,
         "retry_policy_id": options.retry_policy_id,
         "max_attempts": options.max_attempts or policy.max_attempts,
-        "backoff": _backoff(options.backoff) if options.backoff else policy.backoff,
+        # The default itself, and not an equal one, so that it isn't stored.
+        "backoff": DEFAULT_BACKOFF if backoff == DEFAULT_BACKOFF else backoff,
         "timeout_ms": options.timeout_ms or _default_timeout_ms(queue),
         "tags": tuple(dict.fromkeys(options.tags or ())),
         "concurrency_key": options.concurrency_key,
@@ -63,7 +65,7 @@ def job_fields(options: TaskOptions, policy: RetryPolicy, queue: Queue) -> dict[
         "unique_until": options.unique_until or "started",
         "debounce": Debounce(**dict(debounce)) if debounce else None,
         "fairness_key": options.fairness_key,
-        "fairness_weight": options.fairness_weight or 1.0,
+        "fairness_weight": options.fairness_weight or DEFAULT_WEIGHT,
         "rate_limit": KeyRate(**dict(rate)) if rate else None,
     }
 
@@ -83,5 +85,5 @@ def _default_timeout_ms(queue: Queue) -> int:
 
 def _backoff(inline: InlineBackoff) -> Backoff:
     fields = inline.model_dump(exclude_none=True)
-    longest_ms = max(Backoff().max_delay_ms, inline.base_delay_ms or 0)
+    longest_ms = max(DEFAULT_BACKOFF.max_delay_ms, inline.base_delay_ms or 0)
     return Backoff(**{"max_delay_ms": longest_ms, **fields})

@@ -3,20 +3,14 @@
 An item is its keys, its index entries and one compressed JSON document. DynamoDB bills a write by
 the kilobyte, and this keeps a job with a few hundred bytes of payload inside one.
 
-During a deployment two releases run side by side. So the fields and the attributes that this one
-doesn't know are kept with a record, and written back with it.
+During a deployment two releases run side by side. So the attributes that this one doesn't know are
+kept with a record, and written back with it.
 """
 
-import json
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache, reduce
-from operator import getitem
+from collections.abc import Mapping
 from typing import Any, Final
 
-from pydantic import TypeAdapter
-
-from runlane_core.models import wire
 from runlane_core.records import (
     accounts,
     counts,
@@ -28,7 +22,8 @@ from runlane_core.records import (
     tasks,
     workers,
 )
-from runlane_core.records.base import R, Record, parts_of, replace
+from runlane_core.records.base import R, Record, replace
+from runlane_core.stores import documents
 from runlane_core.stores.faults import BadRecord
 from runlane_core.stores.layout import Key
 from runlane_core.stores.placement import place
@@ -46,7 +41,6 @@ FORMAT: Final = 1
 FORMAT_ATTRIBUTE: Final = "f"
 VERSION_ATTRIBUTE: Final = "v"
 DOCUMENT_ATTRIBUTE: Final = "d"
-_NOT_IN_DOCUMENT = {"version", "labels"}
 _NOT_LABELS = {PARTITION_KEY, SORT_KEY, VERSION_ATTRIBUTE, DOCUMENT_ATTRIBUTE}
 _KNOWN_LABELS = {KIND_ATTRIBUTE, FORMAT_ATTRIBUTE, TTL_ATTRIBUTE} | {
     name for index in INDEXES for name in (index.partition_key, index.sort_key)
@@ -115,7 +109,7 @@ def to_item(record: Record) -> Item:
         KIND_ATTRIBUTE: {"S": kind},
         FORMAT_ATTRIBUTE: {"N": str(FORMAT)},
         VERSION_ATTRIBUTE: {"S": record.version},
-        DOCUMENT_ATTRIBUTE: {"B": zlib.compress(_document(kind, record))},
+        DOCUMENT_ATTRIBUTE: {"B": zlib.compress(documents.write(record))},
     }
     item |= {name: {"S": value} for name, value in placement.entries.items()}
     if placement.expires_at is not None:
@@ -134,7 +128,7 @@ def from_item(item: Item) -> Record:
                 "upgrade Runlane"
             )
         document = zlib.decompress(item[DOCUMENT_ATTRIBUTE]["B"])
-        record = _adapter(item[KIND_ATTRIBUTE]["S"]).validate_json(document, extra="allow")
+        record = documents.read(KINDS[item[KIND_ATTRIBUTE]["S"]], document)
         return replace(record, version=item[VERSION_ATTRIBUTE]["S"], labels=labels_of(item))
     except (KeyError, ValueError, zlib.error) as error:
         raise BadRecord(
@@ -159,34 +153,3 @@ def key_attributes(key: Key[Record]) -> Item:
 
 def key_of(item: Item, kind: type[R]) -> Key[R]:
     return Key(item[PARTITION_KEY]["S"], item[SORT_KEY]["S"], kind)
-
-
-def _document(kind: str, record: Record) -> bytes:
-    document = _adapter(kind).dump_json(record, exclude_defaults=True, exclude=_NOT_IN_DOCUMENT)
-    # pydantic reads unknown fields into a dataclass, but doesn't write them out again.
-    if unknown := list(_unknown_fields(record)):
-        fields = json.loads(document)
-        for path, values in unknown:
-            reduce(getitem, path, fields).update(values)
-        document = wire.encode(fields)
-    return document
-
-
-def _unknown_fields(part: Any, *path: str | int) -> Iterator[tuple[Sequence[str | int], Any]]:
-    """The fields that a later release added anywhere in a record, each group with its path."""
-    if isinstance(part, tuple):
-        children: Iterable[tuple[str | int, Any]] = enumerate(part)
-    elif hasattr(part, "__dataclass_fields__"):
-        fields, known = vars(part), part.__dataclass_fields__
-        if len(fields) > len(known):
-            yield path, {name: value for name, value in fields.items() if name not in known}
-        children = parts_of(part)
-    else:
-        return
-    for name, child in children:
-        yield from _unknown_fields(child, *path, name)
-
-
-@cache
-def _adapter(kind: str) -> TypeAdapter[Record]:
-    return TypeAdapter(KINDS[kind])

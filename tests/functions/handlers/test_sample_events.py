@@ -3,11 +3,11 @@
 import importlib
 import json
 import logging
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from runlane_core.records.base import replace
 from runlane_core.records.counts import Counts
 from runlane_core.records.projects import Queue
 from runlane_core.rules import ids

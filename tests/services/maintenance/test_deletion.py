@@ -163,7 +163,7 @@ def test_retention_starts_only_when_a_job_ends(world, api):
         ran += paused.drain(logs=[{"message": "ran"}]) + queue.drain()
 
     assert [(job["id"], job["payload"]) for job in ran] == [(i, payload) for i in ids([held, far])]
-    assert ids(map(vars, world.records(Job))) == [far["id"]]
+    assert [job.id for job in world.records(Job)] == [far["id"]]
     world.clock.advance(DAY)
     world.minutes_pass()
     assert world.records((Job, JobPart)) == world.objects() == []

@@ -2,6 +2,7 @@
 
 from runlane_core.backend import Backend
 from runlane_core.models.projects import NewRetryPolicy, RetryPolicyInfo
+from runlane_core.records.base import fields_of
 from runlane_core.records.projects import Backoff, RetryPolicy
 from runlane_core.rules import ids
 from runlane_core.rules.roles import Caller
@@ -47,5 +48,5 @@ def _info(policy: RetryPolicy) -> RetryPolicyInfo:
         name=policy.name,
         max_attempts=policy.max_attempts,
         created_at=to_time(policy.created_at),
-        **vars(policy.backoff),
+        **fields_of(policy.backoff),
     )

@@ -13,7 +13,7 @@ from runlane_core.models.accounts import (
     UserInfo,
 )
 from runlane_core.records.accounts import Organization, User
-from runlane_core.records.base import Record, replace
+from runlane_core.records.base import Record, fields_of, replace
 from runlane_core.rules import ids, logins
 from runlane_core.rules.roles import Caller
 from runlane_core.rules.times import to_time
@@ -59,7 +59,9 @@ def log_in(backend: Backend, request: Login) -> Session:
 
 
 def identify(backend: Backend, caller: Caller) -> Identity:
-    return Identity(**vars(caller), organization_name=access.organization(backend, caller).name)
+    return Identity(
+        **fields_of(caller), organization_name=access.organization(backend, caller).name
+    )
 
 
 def log_out(backend: Backend, caller: Caller) -> None:

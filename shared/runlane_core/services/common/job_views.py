@@ -8,9 +8,9 @@ from runlane_core.models import wire
 from runlane_core.models.jobs import ExecutionInfo, JobInfo, ParentInfo, StepInfo, WaitInfo
 from runlane_core.models.limits import KIB, MAX_PAGE, MAX_SMALL_JSON_BYTES, MIB
 from runlane_core.models.submissions import FOLLOW_UPS
-from runlane_core.records.base import Body
+from runlane_core.records.base import Body, fields_of
 from runlane_core.records.jobs import Execution, Job
-from runlane_core.records.projects import Backoff
+from runlane_core.records.projects import DEFAULT_BACKOFF
 from runlane_core.records.steps import Wait
 from runlane_core.rules import ids
 from runlane_core.rules.times import to_time
@@ -23,7 +23,6 @@ WHOLE_JOB_BYTES = ANSWER_BYTES - 512 * KIB
 
 _FIXED_BYTES = 800
 _BRIEF_ERROR_CHARS = 100
-_DEFAULT_BACKOFF = Backoff()
 
 Loader = Callable[[Body], Body]
 
@@ -120,7 +119,7 @@ def _fields(job: Job, budget: int, load: Loader | None) -> dict[str, Any]:
             options=fields.pop("options", {}),
         )
     if job.parent:
-        parent = {name: value for name, value in vars(job.parent).items() if name != "result"}
+        parent = {name: value for name, value in fields_of(job.parent).items() if name != "result"}
         if "parent_result" in fields:
             parent["result"] = fields.pop("parent_result")
         fields["parent"] = ParentInfo(**parent, step=job.child.step if job.child else None)
@@ -163,10 +162,10 @@ def _plain_fields(job: Job) -> dict[str, Any]:
         "tags": list(job.tags) or None,
         "unique_key": job.unique_key,
         "unique_until": job.unique_until if job.unique_key else None,
-        "debounce": job.debounce and {k: v for k, v in vars(job.debounce).items() if v},
+        "debounce": job.debounce and {k: v for k, v in fields_of(job.debounce).items() if v},
         "fairness_key": job.fairness_key,
         "fairness_weight": job.fairness_weight if job.fairness_key else None,
-        "rate_limit": job.rate_limit and dict(vars(job.rate_limit)),
+        "rate_limit": job.rate_limit and fields_of(job.rate_limit),
         "backoff": _backoff(job),
         "waits_for_id": job.waits_for_id if job.is_waiting else None,
         "batch_id": job.batch_id,
@@ -192,4 +191,4 @@ def _wait_info(wait: Wait) -> WaitInfo:
 
 
 def _backoff(job: Job) -> dict[str, Any] | None:
-    return None if job.backoff == _DEFAULT_BACKOFF else dict(vars(job.backoff))
+    return None if job.backoff == DEFAULT_BACKOFF else fields_of(job.backoff)

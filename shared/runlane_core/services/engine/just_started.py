@@ -20,6 +20,7 @@ from runlane_core.models.limits import DAY_MS
 from runlane_core.records.base import replace
 from runlane_core.records.counts import JustStarted
 from runlane_core.records.jobs import Job
+from runlane_core.records.packed import Ids
 from runlane_core.rules import transitions
 from runlane_core.rules.counting import JobEvent
 from runlane_core.stores import layout
@@ -100,7 +101,7 @@ def update_lists(backend: Backend, events: Sequence[JobEvent]) -> None:
             return listed
         _move_to_running(backend, job_ids[:-_MOST_LISTED])
         keep_until = backend.clock.now() + _LIST_KEPT_MS
-        return replace(listed, job_ids=job_ids[-_MOST_LISTED:], keep_until=keep_until)
+        return replace(listed, job_ids=Ids(job_ids[-_MOST_LISTED:]), keep_until=keep_until)
 
     raise_faults(backend.table.update_all(lists, change))
 

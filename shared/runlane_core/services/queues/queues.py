@@ -16,7 +16,7 @@ from runlane_core.models.queues import (
     QueueSettings,
     RateLimitInfo,
 )
-from runlane_core.records.base import replace
+from runlane_core.records.base import fields_of, replace
 from runlane_core.records.projects import Project, Queue, Rate, Tombstone
 from runlane_core.rules import ids
 from runlane_core.rules.roles import Caller
@@ -132,7 +132,7 @@ def show(backend: Backend, caller: Caller, queue: Queue) -> QueueInfo:
         emit_events=queue.emit_events,
         created_at=to_time(queue.created_at),
         signing_secret=queue.signing_secret if is_admin and queue.target else None,
-        rate_limit=RateLimitInfo(**vars(queue.rate_limit)) if queue.rate_limit else None,
+        rate_limit=RateLimitInfo(**fields_of(queue.rate_limit)) if queue.rate_limit else None,
         target=targets.show(queue.target, with_secrets=is_admin) if queue.target else None,
     )
 

@@ -11,6 +11,7 @@ from runlane_core.models.limits import HOUR_MS
 from runlane_core.models.workers import ClaimRequest
 from runlane_core.records.base import replace
 from runlane_core.records.jobs import Job
+from runlane_core.records.packed import Ids
 from runlane_core.records.workers import ClaimReceipt
 from runlane_core.rules import ids
 from runlane_core.rules.roles import Caller
@@ -49,7 +50,7 @@ class Receipt:
             claim_id=self._claim_id,
             keep_until=self._backend.clock.now() + lease_ms + HOUR_MS,
         )
-        self._saved = self._backend.table.save(replace(receipt, job_ids=tuple(j.id for j in jobs)))
+        self._saved = self._backend.table.save(replace(receipt, job_ids=Ids(j.id for j in jobs)))
         return self._saved is not None
 
     def jobs_still_held(self) -> list[Job]:

@@ -4,10 +4,10 @@ What each log should say is worked out here from the writes, by the rules in doc
 """
 
 from collections import Counter, defaultdict
-from dataclasses import replace
 from itertools import takewhile
 
 from runlane_core.models.jobs import Status
+from runlane_core.records.base import replace
 from runlane_core.records.jobs import Job
 from runlane_core.records.steps import Orphans, StepChunk, Watcher
 from runlane_core.rules import step_log, waits

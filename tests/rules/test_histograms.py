@@ -1,6 +1,5 @@
 import math
 import random
-from functools import reduce
 
 import pytest
 
@@ -21,7 +20,7 @@ def test_percentiles_go_by_nearest_rank(size):
     chance = random.Random(size)
     durations = sorted(int(chance.lognormvariate(6, 2)) for _ in range(size))
 
-    histogram = reduce(histograms.add, map(histograms.of, durations))
+    histogram = histograms.total(map(histograms.of, durations))
 
     for percent in (50, 95):
         true = durations[math.ceil(size * percent / 100) - 1]

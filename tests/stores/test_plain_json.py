@@ -83,7 +83,7 @@ def test_a_call_is_sent_and_read_as_botocore_would(session, aws, operation):
         answer = getattr(client, operation)(**parameters)
         [request] = requests
         assert int(request.headers["Content-Length"]) == len(request.body)
-        return request.url, sorted(request.headers), request.body, answer
+        return request.url, sorted(request.headers), json.loads(request.body), answer
 
     assert call(aws.client(service)) == call(session.client(service))
 

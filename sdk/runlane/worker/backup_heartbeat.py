@@ -45,11 +45,11 @@ class BackupHeartbeat:
             name="runlane-backup",
             daemon=True,
         ).start()
-        self._send([url, api_key])
+        self._send(json.dumps([url, api_key]))
 
     def update(self, leases: Iterable[Lease]) -> None:
         """Name leases that the worker holds. Each update also shows that it isn't blocked."""
-        self._send([(lease.job.id, lease.token, lease.heartbeat_s) for lease in leases])
+        self._send(f"[{','.join([lease.for_backup for lease in leases])}]")
 
     def close(self) -> None:
         self._is_closed = True
@@ -63,11 +63,11 @@ class BackupHeartbeat:
                 if process.stdin:
                     process.stdin.close()
 
-    def _send(self, message: object) -> None:
+    def _send(self, line: str) -> None:
         # The pipe breaks only when the process has ended, which `_log_errors` reports.
         with self._lock, suppress(BrokenPipeError):
             if self._process and (pipe := self._process.stdin):
-                pipe.write(json.dumps(message).encode() + b"\n")
+                pipe.write(line.encode() + b"\n")
                 pipe.flush()
 
     def _log_errors(self, stderr: IO[bytes]) -> None:

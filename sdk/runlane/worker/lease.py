@@ -1,5 +1,6 @@
 """One job that this worker holds, from its claim until the server has its outcome."""
 
+import json
 from enum import Enum, auto
 from math import inf
 
@@ -63,6 +64,8 @@ class Lease:
             max(min(length_s, timeout_s) / 4, _MIN_HEARTBEAT_S), _MAX_HEARTBEAT_S
         )
         self.renewed_at = now - self.heartbeat_s if was_resent else now
+        self.for_backup = json.dumps([claimed.id, claimed.lease_token, self.heartbeat_s])
+        """What the backup heartbeat is told, ten times a second."""
 
     @property
     def token(self) -> str:

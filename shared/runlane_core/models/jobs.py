@@ -28,7 +28,10 @@ class Status(StrEnum):
     @property
     def has_ended(self) -> bool:
         """Nothing but a retry or a replay moves the job again."""
-        return self in (Status.COMPLETED, Status.DEAD, Status.CANCELLED)
+        return self in _ENDED
+
+
+_ENDED = (Status.COMPLETED, Status.DEAD, Status.CANCELLED)
 
 
 _StatusName = Annotated[Status, Field(strict=False)]  # Strictly, only an instance would do.

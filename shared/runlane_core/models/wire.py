@@ -5,6 +5,7 @@ import math
 import os
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from runlane_core.errors import BadRequest
@@ -157,11 +158,16 @@ def _nesting(value: Any) -> int:
 
 def _as_plain(value: Any) -> Any:
     if isinstance(value, datetime):
-        precision = "milliseconds" if value.microsecond else "seconds"
-        return value.astimezone(UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+        return _as_text(value.astimezone(UTC))
     if hasattr(value, "to_wire"):
         return value.to_wire()
     raise TypeError(f"a {type(value).__name__} is not JSON")
+
+
+@lru_cache(maxsize=256)  # The jobs in one answer share most of their times.
+def _as_text(time: datetime) -> str:
+    precision = "milliseconds" if time.microsecond else "seconds"
+    return time.isoformat(timespec=precision).replace("+00:00", "Z")
 
 
 class _NotPlain(Exception):

@@ -4,7 +4,7 @@ A field that holds its default is not stored, so changing a default changes the 
 data. That goes by identity: an equal value is stored, which is harmless but for its size.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import (
     TYPE_CHECKING,
@@ -101,16 +101,17 @@ def parts_of(value: Value) -> Iterable[tuple[str, Any]]:
     return [(name, part) for name in _nesting_fields(type(value)) if (part := getattr(value, name))]
 
 
-def bodies_in(part: object) -> Iterator[Body]:
+def bodies_in(part: object) -> list[Body]:
     """Every body anywhere inside a record."""
-    if isinstance(part, Body):
-        yield part
-    elif isinstance(part, Value):
-        for _, child in parts_of(part):
-            yield from bodies_in(child)
-    elif isinstance(part, tuple):
-        for child in part:
-            yield from bodies_in(child)
+    bodies, parts = [], [part]
+    for each in parts:  # It grows meanwhile.
+        if type(each) is Body:
+            bodies.append(each)
+        elif isinstance(each, tuple):
+            parts += each
+        elif isinstance(each, Value):
+            parts += [child for _, child in parts_of(each)]
+    return bodies
 
 
 def map_bodies(part: T, change: Callable[[Body], Body]) -> T:

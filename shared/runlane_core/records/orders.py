@@ -70,5 +70,5 @@ class HasOutbox(Record):
     def due_at(self) -> int | None:
         """Its time on the agenda: the earliest at which anything about it is due."""
         overdue_at = self.pending[0].origin.at + WRITER_GRACE_MS if self.pending else None
-        times = (self.wakes_at, self.check_at, overdue_at)
-        return min((time for time in times if time is not None), default=None)
+        times = [time for time in (self.wakes_at, self.check_at, overdue_at) if time is not None]
+        return min(times) if times else None

@@ -1,8 +1,7 @@
 """Adding changes to jobs into the counts of their queue and their batch."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
 
 from runlane_core.models.jobs import Status
@@ -21,66 +20,41 @@ _SLOW_SAMPLE = 10
 _SLOW_SAMPLE_MS = 5 * MINUTE_MS
 
 
-@dataclass(frozen=True)
 class JobEvent:
-    """One change to a job, from the table's stream. A removal has no `new`."""
+    """One change to a job, from the table's stream. A removal has no `new`.
 
-    id: str
-    at: int
-    """When DynamoDB says that it happened."""
-    old: Job | None
-    new: Job | None
+    Many steps ask the same of each change, so the answers are worked out once.
+    """
 
-    @property
-    def job(self) -> Job:
-        job = self.new or self.old
+    def __init__(self, event_id: str, at: int, old: Job | None, new: Job | None) -> None:
+        job = new or old
         assert job is not None
-        return job
-
-    @cached_property
-    def moves(self) -> bool:
-        return (self.old and self.old.status) != (self.new and self.new.status)
-
-    @property
-    def is_stamp(self) -> bool:
+        self.id, self.old, self.new, self.job = event_id, old, new, job
+        self.at = at
+        """When DynamoDB says that it happened."""
+        self.moves = (old and old.status) != (new and new.status)
+        self.ended = new if self.moves and new and new.status.has_ended else None
+        """The job, if this change ended it."""
+        self.ended_execution = ended = _ended_execution(old, new)
+        """The execution that this change ended, or to which a late success gave another end."""
+        self.is_success = ended is not None and ended.status == "succeeded"
+        """A job completed, or a step of its flow did."""
+        self.is_failure = self.moves and _has_failed(old, new)
+        """An attempt failed, or the job died without one."""
+        self.is_stamp = bool(old and new and old.recounted_at != new.recounted_at)
         """A recount has come to the job."""
-        return bool(self.old and self.new and self.old.recounted_at != self.new.recounted_at)
-
-    @property
-    def affects_counts(self) -> bool:
         # A delayed child stays scheduled when its dependencies have completed.
-        suspends_or_resumes = _is_suspended(self.old) != _is_suspended(self.new)
-        return self.moves or self.is_stamp or self.is_success or suspends_or_resumes
+        self.affects_counts = (
+            self.moves
+            or self.is_stamp
+            or self.is_success
+            or _is_suspended(old) != _is_suspended(new)
+        )
 
     @cached_property
     def fingerprint(self) -> str:
         """64 bits, which are only ever compared with those of changes in the same minute."""
         return ids.digest(self.id)[:16]
-
-    @cached_property
-    def ended(self) -> Job | None:
-        """The job, if this change ended it."""
-        return self.new if self.moves and self.new and self.new.status.has_ended else None
-
-    @property
-    def ended_execution(self) -> Execution | None:
-        """The execution that this change ended, or to which a late success gave another end."""
-        old, new = (job.execution if job else None for job in (self.old, self.new))
-        return new if old and new and new.status not in (old.status, "running") else None
-
-    @property
-    def is_success(self) -> bool:
-        """A job completed, or a step of its flow did."""
-        return self.ended_execution is not None and self.ended_execution.status == "succeeded"
-
-    @property
-    def is_failure(self) -> bool:
-        """An attempt failed, or the job died without one."""
-        if self.new is None or not self.moves:
-            return False
-        was_running = self.old is not None and self.old.status is Status.RUNNING
-        attempt_failed = self.new.execution is not None and self.new.execution.status == "failed"
-        return (was_running and attempt_failed) or self.new.status is Status.DEAD
 
 
 def record_of(events: Sequence[JobEvent]) -> CountedChanges:
@@ -143,6 +117,19 @@ def reset_batch(batch: Batch, *, present: Sequence[Job], since: int, retention_d
     return replace(batch, completed=completed, dead=dead, cancelled=cancelled, counted_since=since)
 
 
+def _ended_execution(old: Job | None, new: Job | None) -> Execution | None:
+    before, after = old and old.execution, new and new.execution
+    return after if before and after and after.status not in (before.status, "running") else None
+
+
+def _has_failed(old: Job | None, new: Job | None) -> bool:
+    if new is None:
+        return False
+    was_running = old is not None and old.status is Status.RUNNING
+    attempt_failed = new.execution is not None and new.execution.status == "failed"
+    return (was_running and attempt_failed) or new.status is Status.DEAD
+
+
 def _net_moves(events: Sequence[JobEvent], since: int) -> Counter[Status]:
     moved = Counter(e.new.status for e in events if e.new and is_counted(e.new, since))
     moved.subtract(e.old.status for e in events if e.old and is_counted(e.old, since))
@@ -150,10 +137,10 @@ def _net_moves(events: Sequence[JobEvent], since: int) -> Counter[Status]:
 
 
 def _net_suspensions(events: Sequence[JobEvent], since: int) -> int:
-    def count(job: Job | None) -> int:
-        return job is not None and _is_suspended(job) and is_counted(job, since)
+    def count(jobs: Iterable[Job | None]) -> int:
+        return sum(is_counted(job, since) for job in jobs if job and job.suspension)
 
-    return sum(count(event.new) - count(event.old) for event in events)
+    return count(event.new for event in events) - count(event.old for event in events)
 
 
 def _is_suspended(job: Job | None) -> bool:

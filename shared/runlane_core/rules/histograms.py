@@ -1,6 +1,7 @@
 """Durations counted in buckets, which unlike percentiles can be added up."""
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from itertools import accumulate
 
 from runlane_core.records.counts import Histogram
@@ -18,8 +19,12 @@ def of(duration_ms: int) -> Histogram:
     return {bisect_left(_UPPER_BOUNDS_MS, duration_ms): 1}
 
 
-def add(first: Histogram, second: Histogram) -> Histogram:
-    return first | {bucket: first.get(bucket, 0) + count for bucket, count in second.items()}
+def total(histograms: Iterable[Histogram]) -> Histogram:
+    added: Histogram = {}
+    for histogram in histograms:
+        for bucket, count in histogram.items():
+            added[bucket] = added.get(bucket, 0) + count
+    return added
 
 
 def percentile(histogram: Histogram, percent: int) -> int:

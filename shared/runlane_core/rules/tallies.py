@@ -1,7 +1,7 @@
 """Adding changes to jobs into each task's figures."""
 
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
-from functools import reduce
 from typing import NamedTuple
 
 from runlane_core.models.jobs import Status
@@ -52,11 +52,13 @@ def expires_at(totals: TaskTotals) -> int | None:
 
 
 def add_changes(counts: Counts, events: Sequence[JobEvent]) -> Counts:
-    by_period = {start: dict(tallies) for start, tallies in counts.tallies.items()}
+    added: defaultdict[tuple[int, str], list[Tally]] = defaultdict(list)
     for event in events:
         for job, tally in _tallies_of(event):
-            tallies = by_period.setdefault(period_of("hour", event.job.updated_at), {})
-            _add_to(tallies, job.task or NO_TASK, tally)
+            added[period_of("hour", event.job.updated_at), job.task or NO_TASK].append(tally)
+    by_period = {start: dict(tallies) for start, tallies in counts.tallies.items()}
+    for (start, task), tallies in added.items():
+        _add_to(by_period.setdefault(start, {}), task, total(tallies))
     return replace(counts, tallies=by_period)
 
 
@@ -87,7 +89,10 @@ def merged(several: Iterable[Tallies]) -> Tallies:
 
 
 def total(tallies: Iterable[Tally]) -> Tally:
-    return reduce(_add, tallies, NOTHING)
+    completed, failed, dead, waits, runs = zip(NOTHING, *tallies, strict=True)
+    return Tally(
+        sum(completed), sum(failed), sum(dead), histograms.total(waits), histograms.total(runs)
+    )
 
 
 def limited(tallies: Tallies, series: Series, declared: Container[str]) -> Tallies:
@@ -135,14 +140,4 @@ def _run_ms(execution: Execution | None) -> int | None:
 
 
 def _add_to(tallies: Tallies, task: str, tally: Tally) -> None:
-    tallies[task] = _add(tallies[task], tally) if task in tallies else tally
-
-
-def _add(first: Tally, second: Tally) -> Tally:
-    return Tally(
-        completed=first.completed + second.completed,
-        failed=first.failed + second.failed,
-        dead=first.dead + second.dead,
-        waits=histograms.add(first.waits, second.waits),
-        runs=histograms.add(first.runs, second.runs),
-    )
+    tallies[task] = total([tallies[task], tally]) if task in tallies else tally

@@ -1,5 +1,6 @@
 """The requests that write an item only if it is still at the version that was read."""
 
+from functools import lru_cache
 from typing import Any
 
 from runlane_core.records.base import Record
@@ -22,18 +23,12 @@ def expression(version: str) -> dict[str, Any]:
 def statement(table: str, item: Item, read: Record) -> dict[str, Any]:
     """A conditional put as PartiQL, the only form in which DynamoDB takes 25 in one call."""
     if not read.version:
-        fields = ",".join(f"'{name}':?" for name in item)
-        return {
-            "Statement": f'INSERT INTO "{table}" VALUE {{{fields}}}',
-            "Parameters": list(item.values()),
-        }
+        return {"Statement": _insert(table, tuple(item)), "Parameters": list(item.values())}
     relabelled = [name for name, value in labels_of(item).items() if value != read.labels.get(name)]
-    changed = [VERSION_ATTRIBUTE, DOCUMENT_ATTRIBUTE, *sorted(relabelled)]
-    clauses = [f'SET "{name}"=?' for name in changed]
-    clauses += sorted(f'REMOVE "{name}"' for name in read.labels if name not in item)
+    changed = (VERSION_ATTRIBUTE, DOCUMENT_ATTRIBUTE, *sorted(relabelled))
     values = [item[name] for name in (*changed, PARTITION_KEY, SORT_KEY)]
     return {
-        "Statement": f'UPDATE "{table}" {" ".join(clauses)} WHERE {_AS_READ}',
+        "Statement": _update(table, changed, frozenset(read.labels.keys() - item.keys())),
         "Parameters": [*values, {"S": read.version}],
     }
 
@@ -44,3 +39,16 @@ def deletion(table: str, key: Item, version: str) -> dict[str, Any]:
         "Statement": f'DELETE FROM "{table}" WHERE {_AS_READ}',
         "Parameters": [key[PARTITION_KEY], key[SORT_KEY], {"S": version}],
     }
+
+
+@lru_cache
+def _insert(table: str, names: tuple[str, ...]) -> str:
+    fields = ",".join(f"'{name}':?" for name in names)
+    return f'INSERT INTO "{table}" VALUE {{{fields}}}'
+
+
+@lru_cache
+def _update(table: str, changed: tuple[str, ...], removed: frozenset[str]) -> str:
+    clauses = [f'SET "{name}"=?' for name in changed]
+    clauses += [f'REMOVE "{name}"' for name in sorted(removed)]
+    return f'UPDATE "{table}" {" ".join(clauses)} WHERE {_AS_READ}'

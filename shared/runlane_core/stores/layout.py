@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
 from runlane_core.models.jobs import Status
@@ -216,6 +217,7 @@ def log_chunks(job_id: str, created_at: int, execution: int) -> KeyRange[LogChun
     return KeyRange(job(job_id).pk, LogChunk, f"{created_at}#log#{execution:010}#")
 
 
+@lru_cache(maxsize=1024)  # Each write of a job asks.
 def jobs_in(queue_id: str, status: Status) -> IndexRange[Job]:
     """By when they were made.
 

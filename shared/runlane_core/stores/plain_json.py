@@ -6,10 +6,11 @@ checksums and errors stay with botocore.
 """
 
 import json
-from base64 import b64decode, b64encode
+from base64 import b64decode
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 from botocore.validate import validate_parameters
 
 # None has a timestamp, or a token that botocore fills in.
@@ -48,7 +49,7 @@ def _encode(params: Fields, context: Fields, **_: Any) -> Fields:
     """Returns what botocore is to see: only the names by which it chooses an endpoint."""
     if context.get("is_presign_request"):
         return params
-    context[_BODY] = json.dumps(params, default=lambda data: b64encode(data).decode()).encode()
+    context[_BODY] = msgspec.json.encode(params)
     if "RequestItems" in params:
         return {"RequestItems": {table: {} for table in params["RequestItems"]}}
     return {name: params[name] for name in ("TableName", "QueueUrl") if name in params}

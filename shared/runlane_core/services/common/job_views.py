@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from msgspec import json
+
 from runlane_core.backend import Backend
-from runlane_core.models import wire
 from runlane_core.models.jobs import ExecutionInfo, JobInfo, ParentInfo, StepInfo, WaitInfo
 from runlane_core.models.limits import KIB, MAX_PAGE, MAX_SMALL_JSON_BYTES, MIB
 from runlane_core.models.submissions import FOLLOW_UPS
@@ -136,7 +137,7 @@ def _plain_bytes(job: Job) -> int:
         texts.append(job.child.step)
     if job.wait:
         texts += [job.wait.name, *(key for key, _ in job.wait.keys)]
-    return _FIXED_BYTES + len(wire.encode([texts, _backoff(job)]))
+    return _FIXED_BYTES + len(json.encode([texts, _backoff(job)]))
 
 
 def _plain_fields(job: Job) -> dict[str, Any]:

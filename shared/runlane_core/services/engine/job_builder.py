@@ -12,7 +12,7 @@ from runlane_core.models.task_options import MERGING, TaskOptions
 from runlane_core.records.base import map_bodies
 from runlane_core.records.jobs import Batch, FlowProgress, Job
 from runlane_core.records.orders import Order, Origin
-from runlane_core.records.projects import Queue
+from runlane_core.records.projects import Queue, RetryPolicy
 from runlane_core.rules import job_options, new_jobs, transitions
 from runlane_core.rules.job_options import Declaration
 from runlane_core.rules.roles import Caller
@@ -25,12 +25,13 @@ from runlane_core.stores.faults import LostBody
 
 
 class JobBuilder:
-    """Serves one request, for one caller, and reads each project at most once."""
+    """Serves one request, for one caller, and looks up each project and policy once."""
 
     def __init__(self, backend: Backend, caller: Caller) -> None:
         self._backend = backend
         self._caller = caller
         self._registry_versions: dict[str, int] = {}
+        self._policies: dict[tuple[str, str | None], RetryPolicy] = {}
 
     def check(self, spec: JobOptions, queue: Queue, *, has_payload: bool = True) -> None:
         """Refuse now whatever would keep this job, or any that follows it, from being made.
@@ -118,7 +119,7 @@ class JobBuilder:
             job_id=job_id,
             serial=serial,
             queue=queue,
-            policy=declared_options.policy_of(self._backend, queue, options.retry_policy_id),
+            policy=self._policy(queue, options.retry_policy_id),
             flow=flow,
             origin=origin,
         )
@@ -184,6 +185,12 @@ class JobBuilder:
             return declaration
         closed = {*job_options.given_in(spec), *(() if may_merge else MERGING)}
         return job_options.less(declaration, closed)
+
+    def _policy(self, queue: Queue, policy_id: str | None) -> RetryPolicy:
+        key = queue.id, policy_id
+        if key not in self._policies:
+            self._policies[key] = declared_options.policy_of(self._backend, queue, policy_id)
+        return self._policies[key]
 
     def _flow_name(self, spec: JobOptions, queue: Queue) -> str | None:
         job_type = (spec.metadata or {}).get("jobType") if spec.task is None else None

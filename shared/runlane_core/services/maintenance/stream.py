@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 from runlane_core.backend import Backend
@@ -32,19 +31,19 @@ from runlane_core.stores.recovery import run_skipping_bad_items
 from runlane_core.stores.table import raise_faults, written
 
 
-@dataclass(frozen=True)
 class StreamRecord:
-    id: str
-    at: int
-    key: layout.Key[Record]
-    old: Record | None
-    new: Record | None
-
-    @cached_property
-    def job_event(self) -> JobEvent | None:
-        if isinstance(self.old, Job | None) and isinstance(self.new, Job | None):
-            return JobEvent(self.id, self.at, self.old, self.new)
-        return None
+    def __init__(
+        self,
+        event_id: str,
+        at: int,
+        key: layout.Key[Record],
+        old: Record | None,
+        new: Record | None,
+    ) -> None:
+        self.key, self.old, self.new = key, old, new
+        self.job_event: JobEvent | None = None
+        if (old is None or isinstance(old, Job)) and (new is None or isinstance(new, Job)):
+            self.job_event = JobEvent(event_id, at, old, new)
 
 
 class Troubles(NamedTuple):

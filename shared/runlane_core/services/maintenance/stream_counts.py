@@ -37,10 +37,10 @@ def count(backend: Backend, events: Sequence[JobEvent]) -> None:
 
 def _count_run(backend: Backend, run: list[JobEvent]) -> None:
     keys: list[layout.Key[Record]] = []
-    for job in (event.job for event in run):
-        keys += [layout.counts(job.org_id).key(job.queue_id)]
-        keys += [layout.queues(job.org_id).key(job.queue_id)]
-        keys += [layout.batch(job.batch_id)] if job.batch_id else []
+    owners = dict.fromkeys((e.job.org_id, e.job.queue_id, e.job.batch_id) for e in run)
+    for org_id, queue_id, batch_id in owners:
+        keys += [layout.counts(org_id).key(queue_id), layout.queues(org_id).key(queue_id)]
+        keys += [layout.batch(batch_id)] if batch_id else []
 
     for _ in race_tries():
         # Read the totals before checking what is counted. Anyone who counts one of these changes
@@ -99,7 +99,8 @@ def _runs(events: list[JobEvent]) -> Iterator[list[JobEvent]]:
             run, queue_ids, batch_ids = [], set(), set()
         run.append(event)
         queue_ids.add(event.job.queue_id)
-        batch_ids.update(filter(None, [event.job.batch_id]))
+        if event.job.batch_id:
+            batch_ids.add(event.job.batch_id)
     yield run
 
 

@@ -118,6 +118,7 @@ def _run_runlane(jobs, short_polls):
         worker = partial(ours.worker, f"{RUNLANE_APP}:app", "--concurrency", "64")
         enqueue_per_s(WARM_UP_JOBS, "bulk")  # So that no instance starts cold.
         _drain(account, [worker()], "completed", WARM_UP_JOBS)
+        time.sleep(1.5)  # Or the killed worker's last long poll takes a job, and keeps it a minute.
         ours.reset_meter()
         bulk_per_s = enqueue_per_s(jobs, "bulk")
         drain = _drain(account, [worker()], "completed", jobs)

@@ -8,7 +8,7 @@ from tests.sdk.support import eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it runs only where /proc exists")
 
-LEASE = SimpleNamespace(job=SimpleNamespace(id="job"), token="token", heartbeat_s=0.25)
+LEASE = SimpleNamespace(for_backup='["job", "token", 0.25]')
 
 
 @pytest.fixture

@@ -44,6 +44,7 @@ _AMENDMENTS: list[Callable[[Any, Any], None]] = [
 ]
 _STREAMS = (Iterable, Iterator, Generator, AsyncIterable, AsyncIterator, AsyncGenerator)
 _UNTYPED = (Any, object, dict, list, tuple, set, frozenset)
+_INTEGER_BITS = 64
 
 
 class Codec:
@@ -55,13 +56,15 @@ class Codec:
         self._hint = hint
 
     def encode(self, value: Any, place: str) -> Any:
+        if self._is_own_json(value):
+            return value
         with _errors_at(place):
             if self.adapter is None:
                 return self._checked(value, json.loads(json.dumps(value, allow_nan=False)), place)
             return self._encode_valid(self.adapter, self.adapter.validate_python(value), place)
 
     def decode(self, plain: Any, place: str, source: Any = None) -> Any:
-        if self.adapter is None:
+        if self._is_own_json(plain) or self.adapter is None:
             return plain
         with _errors_at(place):
             if source is not None:
@@ -75,6 +78,14 @@ class Codec:
                 value = self.adapter.validate_python(with_bytes, strict=False)
             restore_unset(value, plain)
             return value
+
+    def _is_own_json(self, value: Any) -> bool:
+        """Most arguments are ids and names, which are too simple to need converting or checking."""
+        if type(value) is not self._hint:
+            return False
+        if isinstance(value, str):
+            return value.isascii()  # Other text may have a lone surrogate.
+        return value is None or (isinstance(value, int) and value.bit_length() < _INTEGER_BITS)
 
     def _encode_valid(self, adapter: TypeAdapter[Any], value: Any, place: str) -> Any:
         """The first way of writing the value that brings it back, or the first way's error."""
@@ -118,6 +129,8 @@ class ResultCodec(Codec):
         self._json_will_do = _has_untyped_part(self._hint)
 
     def encode(self, value: Any, place: str) -> Any:
+        if self._is_own_json(value):
+            return value
         if self.adapter is not None:
             # If the annotation is wrong, it is `decode` that says so, to whoever reads the result.
             with suppress(ValueError, TypeError):

@@ -6,7 +6,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import httpx
@@ -96,7 +96,7 @@ class _Connection(Api, Generic[Http]):
         )
         return self._http.build_request(
             call.method,
-            self.url + call.path,  # httpx takes longer to join a relative one.
+            _parsed(self.url + call.path),  # httpx takes longer to join a relative one.
             params=call.query,
             content=call.body,
             headers=call.headers,
@@ -209,6 +209,11 @@ class AsyncClient(_Connection[httpx.AsyncClient]):
 @cache
 def _trust_store() -> ssl.SSLContext:
     return httpx.create_ssl_context()
+
+
+@lru_cache(maxsize=64)
+def _parsed(url: str) -> httpx.URL:
+    return httpx.URL(url)
 
 
 def _pause_s(state: tenacity.RetryCallState) -> float:

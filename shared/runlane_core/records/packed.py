@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import ClassVar, Self
 from uuid import UUID
 
+import msgspec
+
 # Fewer fit in one write unit as they are.
 _FEWEST_PACKED = 25
 
@@ -22,9 +24,9 @@ class Packed(tuple[str, ...]):
         return base64.b64encode(bytes.fromhex("".join(texts).replace("-", ""))).decode()
 
     @classmethod
-    def unpack(cls, stored: str | list[str]) -> Self:
+    def unpack(cls, stored: object) -> Self:
         if not isinstance(stored, str):
-            return cls(stored)
+            return cls(msgspec.convert(stored, list[str]))
         return cls(map(cls._from_digits, base64.b64decode(stored).hex(" ", cls.BYTES_EACH).split()))
 
     @staticmethod

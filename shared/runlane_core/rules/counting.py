@@ -1,7 +1,7 @@
 """Adding changes to jobs into the counts of their queue and their batch."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, reduce
 
 from runlane_core.models.jobs import Status
@@ -137,10 +137,10 @@ def _net_moves(events: Sequence[JobEvent], since: int) -> Counter[Status]:
 
 
 def _net_suspensions(events: Sequence[JobEvent], since: int) -> int:
-    def count(jobs: Iterable[Job | None]) -> int:
-        return sum(is_counted(job, since) for job in jobs if job and job.suspension)
+    def count(job: Job | None) -> int:
+        return job is not None and _is_suspended(job) and is_counted(job, since)
 
-    return count(event.new for event in events) - count(event.old for event in events)
+    return sum(count(event.new) - count(event.old) for event in events)
 
 
 def _is_suspended(job: Job | None) -> bool:

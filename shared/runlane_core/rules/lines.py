@@ -52,8 +52,6 @@ def places_left(old: Job | None, new: Job | None) -> list[Waiter]:
 
 def opened_by(old: Job | None, new: Job | None) -> list[Line]:
     """The lines that may move up because a write took a job out of them, or freed their slots."""
-    if old is None or not (old.line or slot_holds.has_slots(old)):
-        return []
     # A job that has taken its key's only slot lets nobody else go yet.
     took_only_slot = new is not None and new.lease is not None and new.concurrency_limit == 1
     left = [
@@ -80,10 +78,8 @@ def _completes_alone(old: Job | None, new: Job | None) -> bool:
 
 
 def _freed_by(old: Job | None, new: Job | None) -> list[Line]:
-    if old is None or not (slots := slot_holds.given_up(old, new)):
-        return []
-    pools = sorted({name.partition("#")[0] for name, _ in slots})
-    return [Line(old.queue_id, pool) for pool in pools if pool != QUEUE_POOL]
+    pools = sorted({name.partition("#")[0] for name, _ in slot_holds.given_up(old, new)})
+    return [Line(old.queue_id, pool) for pool in pools if old and pool != QUEUE_POOL]
 
 
 def _waiter(job: Job, kind: LineKind) -> Waiter:

@@ -41,13 +41,10 @@ def without_expired(job: Job, *, now: int) -> Job:
     return job if holds == job.slot_holds else replace(job, slot_holds=holds)
 
 
-def has_slots(job: Job) -> bool:
-    return bool(job.slot_holds or (job.lease and job.lease.slots))
-
-
 def given_up(old: Job | None, new: Job | None) -> set[tuple[str, str]]:
     """The slots that a write has left with neither a lease nor a hold, as (name, token)."""
-    return _slots_of(old) - _slots_of(new) if old and has_slots(old) else set()
+    held = _slots_of(old)
+    return held and held - _slots_of(new)
 
 
 def _slots_of(job: Job | None) -> set[tuple[str, str]]:

@@ -31,7 +31,6 @@ def follow(backend: Backend, events: Sequence[JobEvent]) -> None:
     """Bring the entries in line with a batch of the stream. A recount restores all of a queue's."""
     wanted: _Entries = {}
     dropped: _Entries = {}
-    events = [event for event in events if _has_terms(event.old) or _has_terms(event.new)]
     for event in events:
         lost = entries_of(event.old, less=event.new)
         for key in lost:
@@ -75,19 +74,15 @@ def seek(
 
 def entries_of(job: Job | None, *, less: Job | None = None) -> _Entries:
     """A job's entries, less those that it has in another state."""
-    if job is None or not _has_terms(job):
+    if job is None or not (terms := _terms(job)):
         return {}
     entries = (
         SearchEntry(
             queue_id=job.queue_id, term=ids.digest(*term), position=layout.job_position(job)
         )
-        for term in sorted(_terms(job) - _terms(less))
+        for term in sorted(terms - _terms(less))
     )
     return {layout.search_entry(entry): entry for entry in entries}
-
-
-def _has_terms(job: Job | None) -> bool:
-    return bool(job and (job.tags or job.scheduled_job_id or job.parent))
 
 
 def _terms(job: Job | None) -> set[tuple[TermKind, str]]:

@@ -77,6 +77,38 @@ def test_a_renewal_does_not_bring_back_a_key_that_is_revoked_meanwhile(world, ap
     assert key.error("GET", "projects")["status"] == 401
 
 
+def test_after_a_quiet_minute_a_submit_reads_its_key_and_its_queue_at_once(world, api, key):
+    queue, both_begun, reads = api.queue(), threading.Barrier(2), []
+    key.post(f"{queue.path}/jobs", {})
+    world.clock.advance(60 * SECOND)
+
+    def wait_for_the_other(operation, parameters, proceed):
+        is_queue_read = operation == "get_item" and queue.id in str(parameters["Key"])
+        if is_queue_read or is_key_read(operation, parameters, key):
+            reads.append("queue" if is_queue_read else "key")
+            both_begun.wait(PATIENCE_S)
+        return proceed()
+
+    with world.storage.intercept(wait_for_the_other):
+        key.post(f"{queue.path}/jobs", {})
+
+    assert sorted(reads) == ["key", "queue"]
+
+
+def test_a_queue_that_is_no_longer_used_is_read_ahead_only_once(world, api, key):
+    key.post(f"{api.queue().path}/jobs", {})
+
+    def items_read_after_a_quiet_minute():
+        world.clock.advance(60 * SECOND)
+        with world.storage.calls() as calls:
+            key.get("projects")
+        return calls.count("get_item")
+
+    first, second, third = (items_read_after_a_quiet_minute() for _ in range(3))
+
+    assert first > second == third
+
+
 def test_a_short_jobs_completion_reads_only_the_job(world, api, key):
     queue = api.queue()
     queue.submit()

@@ -16,6 +16,11 @@ _COMMAND = "The expression is followed by a command or a comment. Give only its 
 
 # No expression that Runlane has ever accepted has one of these forms. The first match wins.
 _FORMS = (
+    (
+        r"(?s).*[\u00ad\u200b-\u200f\u2060\ufeff]",
+        "The expression holds an invisible character, such as a byte order mark or a zero-width "
+        "space. Type it again.",
+    ),
     (r"(cron_)?tz\s*=", _TIME_ZONE),
     (r"[\"'`\u2018\u201c]", "The expression is in quotes. Leave them out."),
     (r"#", "The expression starts with #, so it is a crontab's comment. Leave the # out."),

@@ -27,11 +27,17 @@ def attempt(job, now, **report):
 
 
 @pytest.mark.parametrize(
-    ("delay_ms", "waits_s"), [(1000, [1] * 8), (None, [0, 0, 0, 1, 2, 4, 8, 16])]
+    ("delays_ms", "waits_s"),
+    [
+        ([1000] * 8, [1] * 8),
+        ([0] * 8, [0] * 8),
+        ([None] * 8, [0, 0, 0, 1, 2, 4, 8, 16]),
+        ([1000] * 7 + [None], [1] * 7 + [0]),
+    ],
 )
-def test_a_released_job_waits_as_it_asked_and_else_ever_longer(delay_ms, waits_s):
+def test_a_released_job_waits_as_it_asked_and_else_ever_longer(delays_ms, waits_s):
     job, waits = QUEUED, []
-    for now in range(0, 800_000, 100_000):
+    for now, delay_ms in zip(range(0, 800_000, 100_000), delays_ms, strict=True):
         job = attempt(job, now, outcome="released", delay_ms=delay_ms)
         waits.append(max(0, job.run_at - now) // 1000)
 

@@ -160,6 +160,8 @@ class Job(HasOutbox):
     """The latest. Earlier ones have items of their own."""
     settled_tokens: tuple[str, ...] = ()
     """The tokens of its last few completed leases, to recognize a completion that is resent."""
+    released_tokens: tuple[str, ...] = ()
+    """Those of the last few that were handed back, after which any other outcome is refused."""
     expired_token: str | None = None
     """The token of its expired lease, for as long as a late success would count."""
     crashes: int = 0

@@ -135,12 +135,12 @@ def members_of(spec: Submission) -> list[BatchItem]:
     if spec.items is None:
         return [BatchItem.model_construct(**common)] * (spec.batch_count or 0)
     untimed = {name: value for name, value in common.items() if name not in ("delay_ms", "run_at")}
-    return [
-        BatchItem.model_construct(
-            **{**(untimed if item.run_at or item.delay_ms else common), **item.given()}
-        )
-        for item in spec.items
-    ]
+
+    def member(item: BatchItem) -> BatchItem:
+        has_own_time = item.run_at or item.delay_ms is not None
+        return BatchItem.model_construct(**(untimed if has_own_time else common) | item.given())
+
+    return list(map(member, spec.items))
 
 
 def flow_step(step: flows.Step) -> FlowStep:

@@ -132,7 +132,8 @@ def released(job: ClaimedJob) -> DeliveryOutcome:
 
 
 def _throttled(job: ClaimedJob, error: str, delay_ms: int) -> DeliveryOutcome:
-    outcome = _outcome(job, {"outcome": "released", "error": error, "delay_ms": delay_ms})
+    # A target that is overloaded but names no wait, or a time that has passed, gets a growing one.
+    outcome = _outcome(job, {"outcome": "released", "error": error, "delay_ms": delay_ms or None})
     return DeliveryOutcome(outcome.completion, is_throttled=True)
 
 

@@ -223,12 +223,14 @@ def add_slot(job: Job, *, token: str, slot: str) -> Job:
 
 def settle(job: Job, *, token: str, report: Report, now: int) -> Job:
     """End an attempt as its worker says."""
+    if token in job.released_tokens and report.outcome != "released":
+        raise _lease_lost(job)
     # A worker whose reply was lost sends the same completion again.
     if token in job.settled_tokens:
         return job
     if not accepts(job, token=token, is_success=report.outcome == "succeeded", now=now):
         raise _lease_lost(job)
-    job = replace(job, settled_tokens=(*job.settled_tokens, token)[-_SETTLED_TOKENS_KEPT:])
+    job = replace(job, settled_tokens=_with_token(job.settled_tokens, token))
     match report.outcome:
         case "succeeded":
             return _succeed(_undo_expiry(job), report, now)
@@ -238,6 +240,7 @@ def settle(job: Job, *, token: str, report: Report, now: int) -> Job:
             error = report.error or "rejected"
             return die(_end_attempt(job, "failed", now, error=error), error=error, now=now)
         case "released":
+            job = replace(job, released_tokens=_with_token(job.released_tokens, token))
             return release(job, report=report, now=now)
         case "suspended":
             return _suspend(job, now)
@@ -245,8 +248,11 @@ def settle(job: Job, *, token: str, report: Report, now: int) -> Job:
 
 def release(job: Job, *, report: Report, now: int) -> Job:
     """Hand a running job back without spending an attempt."""
-    releases = job.releases_in_a_row + 1
-    delay_ms = report.delay_ms or backoff.release_delay_ms(releases)
+    if (delay_ms := report.delay_ms) is None:
+        releases = job.releases_in_a_row + 1
+        delay_ms = backoff.release_delay_ms(releases)
+    else:  # It isn't counted, or a task that polls would make a shutdown's release wait a minute.
+        releases = job.releases_in_a_row
     job = replace(
         _end_attempt(job, "released", now, error=report.error),
         attempts=job.attempts - 1,
@@ -447,6 +453,10 @@ def _end(job: Job, status: Status, now: int) -> Job:
         job, status=status, ended_at=now, updated_at=now, returned=None, parked_until=None
     )
     return follow_ups.with_orders_on_end(replace(job, expired_token=None, wait=None), now)
+
+
+def _with_token(tokens: tuple[str, ...], token: str) -> tuple[str, ...]:
+    return (*tokens, token)[-_SETTLED_TOKENS_KEPT:]
 
 
 def _lease_lost(job: Job) -> LeaseLost:

@@ -24,6 +24,12 @@ def test_items_take_from_the_batch_what_they_leave_out(world, queue):
     assert first["batch_id"] == second["batch_id"]
 
 
+def test_an_items_delay_of_zero_overrides_the_batchs_time(world, queue):
+    later, now = queue.submit_batch(items=[{}, {"delay_ms": 0}], run_at=world.time(DAY))
+
+    assert (later["status"], now["status"]) == ("scheduled", "queued")
+
+
 def test_on_complete_runs_once_every_member_has_ended(world, api, queue):
     after = api.queue()
     members = queue.submit_batch(batch_count=3, on_complete={"queue_id": after.id})

@@ -108,6 +108,16 @@ def test_429_with_retry_after_spends_no_attempt(world, api, endpoint, deliver, r
     assert api.job(job)["status"] == "completed"
 
 
+def test_an_endpoint_that_keeps_asking_for_no_wait_gets_a_growing_one(world, endpoint, deliver):
+    endpoint.answers(429, headers={"Retry-After": "0"})
+    deliver(max_attempts=1)
+
+    for _ in range(30):
+        world.advance(SECOND)
+
+    assert 4 <= len(endpoint.received) <= 9  # Three at once, and then after 1, 2, 4, 8 and 16 s.
+
+
 def test_a_job_retried_thirty_times_is_delivered_each_time(world, api, endpoint):
     delays = {"base_delay_ms": 0, "max_delay_ms": 0, "max_attempts": 31}
     policy = api.post("retry-policies", {"name": "eager", "strategy": "fixed", **delays})

@@ -84,6 +84,31 @@ def test_a_late_success_is_refused_once_the_job_has_moved_on(world, api, queue, 
     assert api.job(job) == before
 
 
+@pytest.mark.parametrize("outcome", ["succeeded", "failed", "rejected"])
+@pytest.mark.parametrize("later_releases", [0, 1])
+def test_after_a_hand_back_only_that_may_be_sent_again(api, queue, outcome, later_releases):
+    queue.submit()
+    job = queue.claim_one()
+    api.complete(job, outcome="released")
+    for _ in range(later_releases):
+        api.complete(queue.claim_one(), outcome="released")
+    before = api.job(job)
+
+    assert refusal(api, job, outcome=outcome) == "LEASE_LOST"
+    assert api.complete(job, outcome="released")["status"] == "queued"
+    assert api.job(job) == before
+
+
+def test_a_success_is_refused_after_its_worker_has_left(api, queue):
+    worker = api.post("workers", {"hostname": "h"})
+    queue.submit()
+    job = queue.claim_one(worker_id=worker["id"])
+
+    api.delete(f"workers/{worker['id']}")
+
+    assert refusal(api, job) == "LEASE_LOST"
+
+
 @pytest.mark.parametrize("outcome", ["failed", "rejected", "released"])
 def test_no_other_late_outcome_counts(world, api, queue, outcome):
     queue.submit()

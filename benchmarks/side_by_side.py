@@ -36,6 +36,7 @@ THREADS = 16
 RUNLANE_APP = "benchmarks.peers.runlane_app"
 
 # Each is how many workers to start, and their options.
+RUNLANE_SETTINGS = [(1, "--concurrency 64"), (2, "--concurrency 32")]
 CELERY_SETTINGS = [
     (1, "--pool gevent --concurrency 64 --prefetch-multiplier 4"),
     (2, "--pool gevent --concurrency 64 --prefetch-multiplier 4"),
@@ -92,8 +93,9 @@ def main(names, jobs, rounds):
 
 def runlane():
     return {
-        ("runlane", "--concurrency 64"): partial(_run_runlane, short_polls=False),
-        ("runlane, short polls", "--concurrency 64"): partial(_run_runlane, short_polls=True),
+        (name, f"{count} x {options}"): partial(_run_runlane, options, count, short_polls)
+        for name, short_polls in (("runlane", False), ("runlane, short polls", True))
+        for count, options in RUNLANE_SETTINGS
     }
 
 
@@ -108,20 +110,22 @@ def dramatiq():
     return _peer("dramatiq", module, f"-m dramatiq {module}", DRAMATIQ_SETTINGS)
 
 
-def _run_runlane(jobs, short_polls):
+def _run_runlane(options, worker_count, short_polls, jobs):
     def enqueue_per_s(count, how):
         seconds = output_of(sys.executable, "-m", RUNLANE_APP, count, how, **ours.environment)
         return count / float(seconds)
 
+    def workers():
+        return [ours.worker(f"{RUNLANE_APP}:app", *options.split()) for _ in range(worker_count)]
+
     with metered_account(short_polls=short_polls) as account, deployment(account) as ours:
         ours.command("sync", f"{RUNLANE_APP}:app")
-        worker = partial(ours.worker, f"{RUNLANE_APP}:app", "--concurrency", "64")
         enqueue_per_s(WARM_UP_JOBS, "bulk")  # So that no instance starts cold.
-        _drain(account, [worker()], "completed", WARM_UP_JOBS)
-        time.sleep(1.5)  # Or the killed worker's last long poll takes a job, and keeps it a minute.
+        _drain(account, workers(), "completed", WARM_UP_JOBS)
+        time.sleep(1.5)  # Or a killed worker's last long poll takes a job, and keeps it a minute.
         ours.reset_meter()
         bulk_per_s = enqueue_per_s(jobs, "bulk")
-        drain = _drain(account, [worker()], "completed", jobs)
+        drain = _drain(account, workers(), "completed", jobs)
         meter = ours.meter()
         print(f"Runlane: {prices.itemize(meter, jobs)}", file=sys.stderr)
         costs = _costs(meter, jobs, prices.every_service)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
+from itertools import islice
 from typing import Any, Generic, Protocol, TypeVar, Unpack
 from uuid import uuid4
 
@@ -153,7 +154,7 @@ def enqueue_many(app: Destination, drafts: Iterable[Draft[R]]) -> list[JobHandle
     sending: deque[Future[list[JobHandle[R]]]] = deque()
     debounced_on = cache(partial(_debounced_tasks, app))
     with ThreadPoolExecutor(_REQUESTS_IN_FLIGHT, "runlane-enqueue") as pool:
-        for chunk in in_requests(drafts, as_json=lambda draft: wire.encode(draft.payload)):
+        for chunk in _staggered(in_requests(drafts, as_json=lambda d: wire.encode(d.payload))):
             # Resolve on this thread, so that an unknown queue raises before the chunk is sent.
             for queue in {draft.queue for draft in chunk}:
                 app.resolver.queue_id(queue)
@@ -213,6 +214,20 @@ def _follow_ups_through_hooks(app: Destination, owners: list[RawOptions]) -> Ite
 
 def _given_in(options: RawOptions) -> list[str]:
     return [name for name, value in options.items() if value is not None]
+
+
+def _staggered(chunks: Iterator[list[Draft[R]]]) -> Iterator[list[Draft[R]]]:
+    """If there are several chunks, cut the first into three of growing size.
+
+    Requests of one size that start together stay in step, so the server is either building all of
+    their jobs or waiting for all of their writes.
+    """
+    first = list(islice(chunks, 2))
+    if len(first) > 1:
+        whole, eighth = first[0], len(first[0]) // 8
+        first[:1] = whole[:eighth], whole[eighth : 3 * eighth], whole[3 * eighth :]
+    yield from filter(None, first)
+    yield from chunks
 
 
 def _is_debounced(draft: Draft[Any], debounced_on: Callable[[str], set[str | None]]) -> bool:

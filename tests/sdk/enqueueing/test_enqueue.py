@@ -81,7 +81,12 @@ def test_async_code_enqueues_and_waits(site):
         assert asyncio.run(use()) == 42
 
 
-def test_enqueue_many_sends_a_thousand_to_a_request_and_keeps_order(engine, app, double):
+@pytest.mark.parametrize(
+    ("total", "expected"), [(1000, [1000]), (2100, [100, 125, 250, 625, 1000])]
+)
+def test_enqueue_many_sends_up_to_a_thousand_to_a_request_and_keeps_order(
+    engine, app, double, total, expected
+):
     sizes = []
 
     @app.around_enqueue
@@ -89,10 +94,12 @@ def test_enqueue_many_sends_a_thousand_to_a_request_and_keeps_order(engine, app,
         sizes.append(len(drafts))
         yield
 
-    jobs = double.enqueue_many({"n": n} for n in range(1100))
+    jobs = double.enqueue_many({"n": n} for n in range(total))
 
-    assert sorted(sizes) == [100, 1000]
-    assert [jobs[n].get().payload["n"] for n in (0, 999, 1099)] == [0, 999, 1099]
+    assert sorted(sizes) == expected
+    places = [0, 124, 125, 374, 375, 999, total - 1]
+    assert [jobs[n].get().payload["n"] for n in places] == places
+    assert len({job.id for job in jobs}) == total
 
 
 def test_enqueue_many_takes_drafts_for_several_queues(engine, app, double):

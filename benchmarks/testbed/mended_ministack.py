@@ -7,7 +7,7 @@ from functools import wraps
 from inspect import signature
 
 import ministack.app
-from ministack.services import apigateway, dynamodb, lambda_svc
+from ministack.services import apigateway, cloudwatch_logs, dynamodb, iam, lambda_svc
 
 
 def stream_partiql_writes():
@@ -55,6 +55,23 @@ def send_empty_answers():
     apigateway._invoke_lambda_proxy = invoke_and_fill
 
 
+def check_who_makes_log_groups():
+    """As it comes, an invocation that outlasts its stack makes its log group again, in any role.
+
+    Here only a role with a managed policy may, since Lambda's basic one is what allows it.
+    """
+    emit = lambda_svc._emit_lambda_logs
+
+    def emit_if_allowed(function, *arguments, **options):
+        config = function.get("config") or function
+        group = (config.get("LoggingConfig") or {}).get("LogGroup")
+        role = iam._roles.get(config["Role"].rpartition("/")[2], {})
+        if group in cloudwatch_logs._log_groups or role.get("AttachedPolicies"):
+            emit(function, *arguments, **options)
+
+    lambda_svc._emit_lambda_logs = emit_if_allowed
+
+
 def _may_invoke(*, integration, api_id, stage, route_key, **_):
     function = apigateway._extract_lambda_ref_from_integration_uri(integration["integrationUri"])
     region, account = function.split(":")[3:5]
@@ -74,6 +91,7 @@ def mend():
     stream_partiql_writes()
     check_gateway_permissions()
     send_empty_answers()
+    check_who_makes_log_groups()
 
 
 if __name__ == "__main__":

@@ -214,6 +214,7 @@ def test_the_emulator_holds_a_function_to_its_role(aws, api):
     answer = aws.client("lambda").invoke(FunctionName="scanner")
 
     assert "AccessDenied" in answer["Payload"].read().decode()
+    assert aws.log_lines("scanner") == []  # Nor may it make a log group.
 
 
 def test_destroying_dev_leaves_nothing_of_it_and_all_of_its_neighbour(aws, api, queue):

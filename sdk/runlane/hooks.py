@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Generic, ParamSpec, TypeVar
 
 from runlane.errors import ConfigurationError
@@ -28,8 +28,11 @@ class Around(Generic[T]):
         self._hooks.append(contextmanager(hook))
         return hook
 
+    def entered(self, subject: T) -> AbstractContextManager[None]:
+        return self._nested(subject) if self._hooks else nullcontext()
+
     @contextmanager
-    def entered(self, subject: T) -> Iterator[None]:
+    def _nested(self, subject: T) -> Iterator[None]:
         with ExitStack() as stack:
             for hook in self._hooks:
                 stack.enter_context(hook(subject))

@@ -78,14 +78,16 @@ def match_event(
     return send("POST /api/events/match", list[TriggerInfo], request=event, repeatable=True)
 
 
-def in_requests(
-    items: Iterable[T], as_json: Callable[[T], bytes] = wire.encode
-) -> Iterator[list[T]]:
+def json_size(value: object) -> int:
+    return len(wire.encode(value))
+
+
+def in_requests(items: Iterable[T], size_of: Callable[[T], int] = json_size) -> Iterator[list[T]]:
     """Group items, in order, so that each group is within a request's count and size."""
     group: list[T] = []
     size = _ENVELOPE_BYTES
     for item in items:
-        item_size = len(as_json(item)) + 1
+        item_size = size_of(item) + 1
         if group and size + item_size > limits.MAX_REQUEST_BYTES:
             yield group
             group, size = [], _ENVELOPE_BYTES
@@ -103,7 +105,7 @@ def _submit_in_requests(
 ) -> Steps[Page[T]]:
     # Each job is written as JSON once, both to measure it and to send it.
     encoded = (wire.encode(_with_idempotency_key(job, place)) for place, job in enumerate(jobs))
-    chunks = in_requests(encoded, as_json=bytes)
+    chunks = in_requests(encoded, size_of=len)
 
     def send_next() -> Steps[Page[T]]:
         if (chunk := next(chunks, None)) is None:

@@ -4,18 +4,21 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
-from runlane.client.compound import in_requests
+from runlane.client.compound import in_requests, json_size
 from runlane.errors import BadRequest, PayloadTooLarge
 from runlane_core.models.workers import CompletionResult, CompletionResults, JobCompletion
 
 Request: TypeAlias = Callable[[list[JobCompletion]], CompletionResults]
 """Makes one `POST /api/complete`."""
 
+# More than a completion takes without its result, its error, its reports and its jobs.
+_BARE_BYTES = 512
+
 _log = logging.getLogger("runlane.worker")
 
 
 def send_completions(request: Request, completions: Iterable[JobCompletion]) -> None:
-    for group in in_requests(map(failing_if_refused, completions)):
+    for group in in_requests(map(failing_if_refused, completions), _most_bytes):
         _send(request, group)
 
 
@@ -30,6 +33,13 @@ def log_refusals(results: Iterable[CompletionResult]) -> None:
     for result in results:
         if result.error:
             _log_refusal(result.job_id, result.error.message)
+
+
+def _most_bytes(completion: JobCompletion) -> int:
+    """Most have only their ids and an outcome, which needn't be written as JSON twice."""
+    parts = completion.result, completion.progress, completion.logs, completion.publish
+    is_bare = completion.error is None and all(part is None for part in parts)
+    return _BARE_BYTES if is_bare else json_size(completion)
 
 
 def _send(request: Request, group: list[JobCompletion]) -> None:

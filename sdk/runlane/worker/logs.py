@@ -15,6 +15,7 @@ from runlane.worker.settings import Settings
 
 log = logging.getLogger("runlane.worker")
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "data"}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -58,7 +59,7 @@ class JsonFormatter(logging.Formatter):
             "message": record.getMessage(),
             "pid": record.process,
             "data": _plain(data),
-            "context": _plain(context),
+            "context": context and _plain(context),
         }
         if record.exc_info and (error := record.exc_info[1]):
             entry["exception"] = {
@@ -66,7 +67,7 @@ class JsonFormatter(logging.Formatter):
                 "message": text_of(error),
                 "backtrace": "\n".join(_stack(self, record)),
             }
-        return json.dumps(entry, separators=(",", ":"))
+        return _ENCODER.encode(entry)
 
 
 class TextFormatter(logging.Formatter):
@@ -83,7 +84,8 @@ class TextFormatter(logging.Formatter):
 def _fields(record: logging.LogRecord) -> tuple[dict[str, Any], dict[str, Any]]:
     job = current_job()
     data = job.log_fields() if job else {}
-    data |= {name: value for name, value in vars(record).items() if name not in _STANDARD}
+    if not _STANDARD.issuperset(extra := vars(record)):
+        data |= {name: value for name, value in extra.items() if name not in _STANDARD}
     given = getattr(record, "data", {})
     return data | (
         given if isinstance(given, dict) else {"data": given}

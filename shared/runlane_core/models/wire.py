@@ -51,6 +51,8 @@ class Number(Verbatim):
 
 def encode(value: Any, *, indent: int | None = None, ascii_only: bool = False) -> bytes:
     """Write a value, which may hold models and times. NaN and Infinity raise ValueError."""
+    if value is None:  # As most results are.
+        return b"null"
     texts: list[str] = []
 
     def convert(part: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -168,12 +169,10 @@ class Completion(Request):
     """If the rest of this is refused, fail the attempt with that cause, so that the job needn't
     wait out its lease. By default a refusal changes nothing."""
 
-    _refusal: RunlaneError | None = None
-
-    @property
+    @cached_property  # A private attribute would slow the making and copying of every completion.
     def refusal(self) -> RunlaneError | None:
         """Set on the failure that stands for a refused completion."""
-        return self._refusal
+        return None
 
     def as_failure(self, refusal: RunlaneError) -> Self:
         """The failure that stands for this completion once it is refused."""
@@ -184,7 +183,7 @@ class Completion(Request):
         kept = {name: fields[name] for name in _KEPT_BY_A_FAILURE if name in fields}
         error = f"the server refused the outcome: {refusal.message}"
         failure = cls.model_validate(kept | {"outcome": "failed", "error": error})
-        failure._refusal = refusal
+        vars(failure)["refusal"] = refusal
         return failure
 
     @model_validator(mode="after")

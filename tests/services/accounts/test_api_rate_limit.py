@@ -64,8 +64,10 @@ def test_most_requests_cost_the_counter_no_write(world, api):
     assert calls.count("put_item") <= 3
 
 
-def test_a_minutes_first_request_is_counted_while_it_is_served(world, api):
+@pytest.mark.parametrize("earlier", [0, 60], ids=["first", "second"])
+def test_a_chunk_is_taken_while_the_request_that_needs_it_is_served(world, api, earlier):
     world.clock.advance(MINUTE)
+    statuses(api, earlier)
     working, overlaps = threading.Event(), []
 
     def count_only_beside_the_work(operation, _parameters, proceed):
@@ -79,7 +81,7 @@ def test_a_minutes_first_request_is_counted_while_it_is_served(world, api):
         response = api.request("GET", "projects")
 
     assert overlaps == [True]
-    assert response.headers["x-ratelimit-remaining"] == "59999"
+    assert response.headers["x-ratelimit-remaining"] == str(59_999 - earlier)
 
 
 def test_a_large_limit_that_is_used_up_lets_one_request_through_on_each_instance(world, api):
@@ -88,6 +90,15 @@ def test_a_large_limit_that_is_used_up_lets_one_request_through_on_each_instance
     world.backend.table.save(replace(budget, taken=60_000))
 
     assert statuses(on_another_instance(world, api), 3) == [200, 429, 429]
+
+
+def test_a_large_limit_that_runs_out_lets_one_more_through_after_an_instances_chunk(world, api):
+    world.clock.advance(MINUTE)
+    api.get("me")
+    budgets = (each for each in world.records(RequestBudget) if each.subject == api.user["org_id"])
+    world.backend.table.save(replace(max(budgets, key=lambda each: each.minute), taken=60_000))
+
+    assert statuses(api, 62) == [200] * 60 + [429] * 2
 
 
 def test_every_kind_of_response_has_the_headers(world, api, queue):

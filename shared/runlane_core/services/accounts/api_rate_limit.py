@@ -1,7 +1,7 @@
 """The API's rate limit: so many requests in each minute of the clock, across all instances.
 
 An instance takes its share of the minute's budget in chunks, so most requests cost no write.
-Under a large limit it takes the first chunk beside the minute's first request, and not before it.
+Under a large limit it takes each chunk beside the request that needs it, and not before it.
 """
 
 import threading
@@ -60,8 +60,7 @@ def counting(backend: Backend, meter: Meter, *, may_refuse: bool) -> Iterator[No
     minute, elapsed_ms = divmod(backend.clock.now(), MINUTE_MS)
     share = backend.memory(_Shares).of(meter, minute)
     with share.lock:
-        is_untouched = (share.unclaimed, share.left, share.taken) == (meter.limit, 0, 0)
-        is_on_credit = is_untouched and meter.limit >= _LARGE_LIMIT
+        is_on_credit = share.left == 0 < share.unclaimed and meter.limit >= _LARGE_LIMIT
         if share.left < 1 and share.unclaimed and not is_on_credit:
             _take_more(backend, share, meter, minute)
         if is_on_credit or share.left > 0:

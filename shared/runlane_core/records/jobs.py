@@ -215,6 +215,15 @@ class Job(HasOutbox):
         return (self.refused_by or "both") if self.rate_limit else "concurrency"
 
     @property
+    def is_on_its_own(self) -> bool:
+        """No slot, line, turn, search entry or debounced job has to follow its changes."""
+        holds_slots = self.slot_holds or (self.lease and self.lease.slots)
+        waits_in_line = self.concurrency_key or self.rate_limit or self.fairness_key
+        is_listed = self.tags or self.scheduled_job_id or self.parent
+        is_debounced = self.successor_id or self.waits_for_id
+        return not (holds_slots or waits_in_line or is_listed or is_debounced)
+
+    @property
     def is_claimable(self) -> bool:
         return self.status is Status.QUEUED and not self.is_parked
 

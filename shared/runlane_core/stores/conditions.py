@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 from runlane_core.records.base import Record
-from runlane_core.stores.codec import DOCUMENT_ATTRIBUTE, VERSION_ATTRIBUTE, Item, labels_of
+from runlane_core.stores.codec import VERSION_ATTRIBUTE, Item
 from runlane_core.stores.schema import PARTITION_KEY, SORT_KEY
 
 _AS_READ = f'"{PARTITION_KEY}"=? AND "{SORT_KEY}"=? AND "{VERSION_ATTRIBUTE}"=?'
@@ -24,12 +24,12 @@ def statement(table: str, item: Item, read: Record) -> dict[str, Any]:
     """A conditional put as PartiQL, the only form in which DynamoDB takes 25 in one call."""
     if not read.version:
         return {"Statement": _insert(table, tuple(item)), "Parameters": list(item.values())}
-    relabelled = [name for name, value in labels_of(item).items() if value != read.labels.get(name)]
-    changed = (VERSION_ATTRIBUTE, DOCUMENT_ATTRIBUTE, *sorted(relabelled))
-    values = [item[name] for name in (*changed, PARTITION_KEY, SORT_KEY)]
+    labels = read.labels
+    changed = {k: value for k, value in item.items() if value != labels.get(k)}
+    key = changed.pop(PARTITION_KEY), changed.pop(SORT_KEY)
     return {
-        "Statement": _update(table, changed, frozenset(read.labels.keys() - item.keys())),
-        "Parameters": [*values, {"S": read.version}],
+        "Statement": _update(table, tuple(changed), frozenset(labels.keys() - item.keys())),
+        "Parameters": [*changed.values(), *key, {"S": read.version}],
     }
 
 

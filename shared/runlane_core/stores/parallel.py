@@ -1,7 +1,7 @@
 """Making several calls at once, on threads that are kept for the next time."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import takewhile
 from operator import call
@@ -52,7 +52,8 @@ class Parallel:
 
         others = [self._pool.submit(take_items) for _ in range(threads - 1)]
         take_items()
-        wait(other for other in others if not other.cancel())
+        for other in [other for other in others if not other.cancel()]:
+            other.result()
         if errors:
             raise errors[0]
         return [results[n] for n in range(len(todo))]

@@ -92,6 +92,8 @@ class Table(TableReader):
 
     def save_all(self, records: Sequence[R]) -> list[Saved[R]]:
         """Save each record by itself: some may win while others lose."""
+        if not records:
+            return []
         writes = self._prepare(records)
         results: dict[int, Saved[R]] = {}
         todo = dict(enumerate(writes))
@@ -99,7 +101,8 @@ class Table(TableReader):
             for _ in throttle_tries():
                 self._send(todo)
                 results |= {n: write.outcome for n, write in todo.items() if write.outcome}
-                results |= self._resolve_doubts({n: w for n, w in todo.items() if w.is_in_doubt})
+                if in_doubt := {n: write for n, write in todo.items() if write.is_in_doubt}:
+                    results |= self._resolve_doubts(in_doubt)
                 if not (todo := {n: write for n, write in todo.items() if n not in results}):
                     break
         except (Unavailable, Refused) as fault:
@@ -198,10 +201,10 @@ class Table(TableReader):
 
     def overwrite(self, records: Iterable[Record]) -> None:
         """Write without a condition, for records that are the same whoever writes them."""
-        writes = self._prepare(list(records))
-        self._write_unconditionally(
-            {write.key: {"PutRequest": {"Item": write.item}} for write in writes}
-        )
+        if wanted := list(records):
+            self._write_unconditionally(
+                {write.key: {"PutRequest": {"Item": write.item}} for write in self._prepare(wanted)}
+            )
 
     def purge(self, keys: Iterable[Key[Record]]) -> None:
         """Delete without a condition, for records that nobody will want again."""

@@ -4,7 +4,8 @@ What belongs to another organization, or to another project than a key is limite
 found, exactly as if it didn't exist.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from typing import TypeVar
 
 from runlane_core.backend import Backend
@@ -94,10 +95,10 @@ def jobs(backend: Backend, caller: Caller, job_ids: Iterable[str]) -> dict[str, 
     """Those of the jobs that the caller can see, by their ids as given."""
     keys = {given: layout.job(given.lower()) for given in job_ids if ids.is_id(given.lower())}
     found = backend.table.find(keys.values())
-    seen = {}
+    seen, sees = {}, cache(partial(_sees, backend, caller))
     for given, key in keys.items():
         try:
-            if each := _if_visible(backend, caller, found.get(key), given):
+            if each := _if_visible(backend, caller, found.get(key), given, sees):
                 seen[given] = each
         except BadRecord as fault:  # One unreadable queue must not cost other jobs their leases.
             log_fault("look up a job's queue", fault)
@@ -182,14 +183,19 @@ def _job_part(
 
 
 def _if_visible(
-    backend: Backend, caller: Caller, found: _InQueue | None, wanted_id: str
+    backend: Backend,
+    caller: Caller,
+    found: _InQueue | None,
+    wanted_id: str,
+    sees: Callable[[str, int], bool] | None = None,
 ) -> _InQueue | None:
     if found is None or found.id != wanted_id.lower() or found.org_id != caller.org_id:
         return None
     # A queue never changes its project, so it is read again only to see that it still exists.
     has_queue = isinstance(found, Job) and was_just_claimed(backend, found)
     max_age_ms = DAY_MS if has_queue else QUEUE_AGE_MS
-    return found if _sees(backend, caller, found.queue_id, max_age_ms) else None
+    sees = sees or partial(_sees, backend, caller)
+    return found if sees(found.queue_id, max_age_ms) else None
 
 
 def _sees(backend: Backend, caller: Caller, queue_id: str, max_age_ms: int = QUEUE_AGE_MS) -> bool:

@@ -25,6 +25,9 @@ def after_write(
 
     `ticketed` has the ids of jobs whose tickets have been sent already.
     """
+    if all(new.is_on_its_own and (old is None or old.is_on_its_own) for old, new in changes):
+        notify.send_tickets_and_timers(backend, changes, ticketed)
+        return
     with best_effort("free slots"):
         slots.free_after(backend, changes)
     notify.send_tickets_and_timers(backend, changes, ticketed)

@@ -37,6 +37,23 @@ def _insert(
 ) -> list[Saved[Job | Batch]]:
     records = turns.assign(backend, [Change(None, record) for record in records])
     outcomes, ticketed = _save(backend, records)
+    if any(saved.rival for saved in outcomes):
+        outcomes = _past_taken_ids(backend, records, outcomes, may_be_repeats)
+    made = [Change(None, saved.record) for saved in outcomes if isinstance(saved.record, Job)]
+    after_write(backend, made, ticketed=ticketed)
+    if repeats := [r for r, saved in zip(records, outcomes, strict=True) if saved.rival]:
+        turns.give_back(backend, (record for record in repeats if isinstance(record, Job)))
+    return outcomes
+
+
+def _past_taken_ids(
+    backend: Backend,
+    records: list[Job | Batch],
+    first_tries: list[Saved[Job | Batch]],
+    may_be_repeats: bool,
+) -> list[Saved[Job | Batch]]:
+    """Each record whose id was taken is a duplicate, or is saved in place of what had the id."""
+    outcomes = first_tries.copy()
     lost = {n: (records[n], saved.rival) for n, saved in enumerate(outcomes) if saved.rival}
     uses = taken_ids.interpret(backend, list(lost.values()), may_be_repeats=may_be_repeats)
     again = {}
@@ -46,10 +63,6 @@ def _insert(
             again[n] = use.in_its_place(records[n])
     for n, saved in zip(again, backend.table.save_all(list(again.values())), strict=True):
         outcomes[n] = saved
-    made = [Change(None, saved.record) for saved in outcomes if isinstance(saved.record, Job)]
-    after_write(backend, made, ticketed=ticketed)
-    repeats = (record for record, saved in zip(records, outcomes, strict=True) if saved.rival)
-    turns.give_back(backend, (record for record in repeats if isinstance(record, Job)))
     return outcomes
 
 

@@ -46,8 +46,9 @@ def send_timers(backend: Backend, written: Sequence[Change[_T]]) -> None:
         if each.new.wakes_at is not None and each.new.wakes_at <= now + _WRITER_HORIZON_MS
         if each.old is None or each.old.wakes_at != each.new.wakes_at
     ]
-    with best_effort("arm timers"):
-        internal_messages.arm(backend.timers, due, now)
+    if due:
+        with best_effort("arm timers"):
+            internal_messages.arm(backend.timers, due, now)
 
 
 def send_tickets(backend: Backend, jobs: Iterable[Job], ticketed: Collection[str] = ()) -> None:
@@ -58,10 +59,9 @@ def send_tickets(backend: Backend, jobs: Iterable[Job], ticketed: Collection[str
 
     def send(owners: tuple[str, str]) -> None:
         org_id, queue_id = owners
-        with best_effort("send tickets"):
-            backend.tickets.send_for(
-                queue_id, [j for j in by_queue[owners] if j.id not in ticketed]
-            )
+        if without := [job for job in by_queue[owners] if job.id not in ticketed]:
+            with best_effort("send tickets"):
+                backend.tickets.send_for(queue_id, without)
         with best_effort("look up a queue"):
             if queue := access.queue_of(backend, org_id, queue_id):
                 wake_dispatcher(backend, queue)

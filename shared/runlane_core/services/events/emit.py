@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from functools import cache, partial
 from typing import Any
 
 from runlane_core.backend import Backend
@@ -54,11 +55,11 @@ def send(backend: Backend, caller: Caller, request: NewEvent) -> EventReceipt:
 
 def send_end_events(backend: Backend, ended: Iterable[Job | Batch]) -> None:
     """Emit an event for each, if its queue has `emit_events`. It may be sent more than once."""
-    events = []
+    events, queue_of = [], cache(partial(access.queue_of, backend))
     for record in ended:
         if isinstance(record, Job) and record.status is Status.CANCELLED:
             continue
-        queue = access.queue_of(backend, record.org_id, record.queue_id)
+        queue = queue_of(record.org_id, record.queue_id)
         if queue is None or not queue.emit_events:
             continue
         hops = record.hops if isinstance(record, Job) else record.origin.hops

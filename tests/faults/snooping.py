@@ -36,6 +36,9 @@ def _attempts(backend, caller, own_queue, token, job_id, queue_id):
         lambda: completions.complete_many(backend, caller, Completions.parse({"items": lease})),
         lambda: claim.claim(backend, caller, ClaimRequest(queue_ids=[queue_id])),
         lambda: claim_requests.answer(backend, caller, direct),
+        lambda: claim_requests.answer(
+            backend, caller, direct, claim_requests.read_ahead(backend, caller.org_id, direct)
+        ),
         lambda: submit.submit(backend, caller, own_queue, follow_up),
     ]
     return [_outcome(attempt).replace(job_id, "the id") for attempt in attempts]

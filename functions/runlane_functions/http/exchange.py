@@ -1,12 +1,13 @@
 """One request and its answer.
 
 The checks run in this order: token, rate, role, what the path names, and only then the body.
+What a route reads ahead of them is used only once they have all passed.
 """
 
 import base64
 import time
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
@@ -40,6 +41,7 @@ class Exchange:
         self._event = event
         self._request_id: str = event["requestContext"]["requestId"]
         self._caller: Caller | None = None
+        self._ahead: object = None
         self._wait_ms = 0
 
     def run(self, route: Route | None, path_values: Mapping[str, str]) -> Response[Any]:
@@ -78,6 +80,7 @@ class Exchange:
 
     def _serve(self, route: Route, path_values: Mapping[str, str]) -> Response[Any]:
         arguments: dict[str, Any] = {"backend": self._backend, "caller": self._caller}
+        arguments["ahead"] = self._ahead
         if self._caller and route.role:
             self._caller.require(route.role)
             if route.whole_organization and not (route.open_to_syncs and self._caller.is_sync):
@@ -92,7 +95,7 @@ class Exchange:
             # It may be the rest of a name: the lock `a?b` must not be taken for `a`.
             raise BadRequest("this route takes no query, and a name in its path can't hold a ?")
         if route.method not in ("GET", "DELETE"):
-            arguments["body"] = (route.body_model or Request).parse(self._body(route))
+            arguments["body"] = self._parsed_body(route)
         self._wait_ms = getattr(arguments.get("body") or arguments.get("query"), "wait_ms", 0)
 
         with self._backend.table.recent.renewing():
@@ -110,9 +113,21 @@ class Exchange:
         scheme, _, token = self._event.get("headers", {}).get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not token.strip():
             raise Unauthorized("send a token in the header Authorization: Bearer <token>")
-        return authentication.authenticate(
-            self._backend, token.strip(), afresh=route.reads_caller_afresh
-        )
+        with self._reading_ahead(route, token.strip()):
+            return authentication.authenticate(
+                self._backend, token.strip(), afresh=route.reads_caller_afresh
+            )
+
+    def _reading_ahead(self, route: Route, token: str) -> AbstractContextManager[None]:
+        backend, read_ahead = self._backend, route.read_ahead
+        if not (read_ahead and (org_id := authentication.organization_meanwhile(backend, token))):
+            return nullcontext()
+
+        def read() -> None:
+            with suppress(RunlaneError):  # The endpoint meets it again, if the checks pass.
+                self._ahead = read_ahead(backend, org_id, self._parsed_body(route))
+
+        return backend.aws.meanwhile(read)
 
     def _meter(self) -> api_rate_limit.Meter:
         settings = self._backend.settings
@@ -120,6 +135,9 @@ class Exchange:
             return api_rate_limit.Meter(self._caller.org_id, settings.rate_limit_per_min)
         address = self._event["requestContext"]["http"]["sourceIp"]
         return api_rate_limit.Meter(address, settings.login_rate_limit_per_min)
+
+    def _parsed_body(self, route: Route) -> Request:
+        return (route.body_model or Request).parse(self._body(route))
 
     def _body(self, route: Route) -> Any:
         """The body as JSON, whatever its content type says, so that plain `curl -d` works."""

@@ -26,6 +26,7 @@ from runlane_core.rules.roles import Caller
 F = TypeVar("F", bound=Callable[..., Any])
 
 Metering = Literal["refuse", "count", "free"]
+ReadAhead = Callable[[Backend, str, Any], object]
 
 
 class FromPath(NamedTuple):
@@ -51,6 +52,11 @@ class Route:
     """Except for the key with which a deployment syncs an app."""
     reads_caller_afresh: bool = False
     """A cached copy of the caller's user or key won't do."""
+    read_ahead: ReadAhead | None = None
+    """Given an organization's id and the body, it may read while the caller's key is read again.
+
+    It must change nothing. The endpoint gets its result as `ahead`, or None if it didn't run.
+    """
     metering: Metering = "refuse"
     """The rate limit may refuse it, only counts it, or ignores it."""
     needs_body: bool = False
@@ -94,6 +100,7 @@ class _Options(TypedDict, total=False):
     whole_organization: bool
     open_to_syncs: bool
     reads_caller_afresh: bool
+    read_ahead: ReadAhead
     metering: Metering
     needs_body: bool
     raises: tuple[type[RunlaneError], ...]
@@ -102,7 +109,8 @@ class _Options(TypedDict, total=False):
 class Router(list[Route]):
     """The routes under one heading.
 
-    An endpoint may take `backend`, `caller`, `body`, `query` and anything marked with FromPath.
+    An endpoint may take `backend`, `caller`, `body`, `query`, `ahead` and anything marked with
+    FromPath.
     """
 
     def __init__(self, tag: str | None) -> None:

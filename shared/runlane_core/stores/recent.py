@@ -60,6 +60,14 @@ class RecentRecords:
             record = self._replace(key, placeholder)
         return record if isinstance(record, key.kind) else None
 
+    def expired(self, key: Key[R], *, max_age_ms: int) -> R | None:
+        """The copy that `get` would replace, if there is one. This reads nothing."""
+        with self._lock:
+            copy = self._copies.get(key)
+        if copy is None or copy.is_current(self._clock.now(), max_age_ms):
+            return None
+        return copy.record if isinstance(copy.record, key.kind) else None
+
     def renewing(self) -> AbstractContextManager[None]:
         """Beside a request's own work, read again the copies that are in use and will expire."""
         with self._lock:

@@ -32,6 +32,17 @@ def authenticate(backend: Backend, token: str, *, afresh: bool = False) -> Calle
     return caller
 
 
+def organization_meanwhile(backend: Backend, token: str) -> str | None:
+    """Whose key this was when it last worked here, if `authenticate` has to read it again.
+
+    That proves nothing, but is reason enough to begin the reads that its request will need.
+    """
+    if not _KEY.fullmatch(token):
+        return None
+    key = backend.table.recent.expired(_location_of(token), max_age_ms=_CREDENTIAL_AGE_MS)
+    return key.org_id if key and _is_text_of(key, token) else None
+
+
 def confirm_admin(backend: Backend, caller: Caller) -> tuple[Caller, User | ApiKey]:
     """The caller as they are now, who must still be an admin, and the record that says so.
 
@@ -92,21 +103,28 @@ def hash_key(key: str) -> str:
 def _from_key(backend: Backend, token: str, max_age_ms: int) -> Caller | None:
     if not _KEY.fullmatch(token):
         return None
-    org_id, key_id = ids_in(token)
-    location = layout.api_keys(org_id).key(key_id)
-    key = backend.table.recent.get(location, max_age_ms=max_age_ms)
-    if key is None or not hmac.compare_digest(key.secret_hash, hash_key(token)):
+    key = backend.table.recent.get(_location_of(token), max_age_ms=max_age_ms)
+    if key is None or not _is_text_of(key, token):
         return None
     if key.sync_ends_at and key.sync_ends_at <= backend.clock.now():
         return None
     return Caller(
         id=key.id,
         name=key.name,
-        org_id=org_id,
+        org_id=key.org_id,
         role=key.role,
         project_id=key.project_id,
         is_sync=key.sync_ends_at is not None,
     )
+
+
+def _location_of(token: str) -> layout.Key[ApiKey]:
+    org_id, key_id = ids_in(token)
+    return layout.api_keys(org_id).key(key_id)
+
+
+def _is_text_of(key: ApiKey, token: str) -> bool:
+    return hmac.compare_digest(key.secret_hash, hash_key(token))
 
 
 def _from_login(backend: Backend, token: str, max_age_ms: int) -> Caller | None:

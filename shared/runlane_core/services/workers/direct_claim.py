@@ -4,6 +4,8 @@ It only ever starts the execution that the ticket names, so it can be sent again
 Where an ordinary claim might take another job first, it takes none.
 """
 
+from typing import NamedTuple
+
 from runlane_core.backend import Backend
 from runlane_core.models.workers import ClaimRequest, ClaimResult, SeenTicket
 from runlane_core.records.jobs import Job
@@ -13,18 +15,37 @@ from runlane_core.services.accounts import access
 from runlane_core.services.workers import admission, claimers, leasing
 from runlane_core.services.workers.claim_receipts import Receipt
 from runlane_core.stores import layout
+from runlane_core.stores.reads import Found
 from runlane_core.stores.recovery import best_effort
 
 
-def claim(
-    backend: Backend, caller: Caller, request: ClaimRequest, ticket: SeenTicket
-) -> ClaimResult:
+class Reading(NamedTuple):
+    """The first round, which changes nothing and checks nothing."""
+
+    queue_id: str
+    job_id: str
+    found: Found
+    is_front_empty: bool
+
+
+def read(backend: Backend, caller: Caller, request: ClaimRequest, ticket: SeenTicket) -> Reading:
     queue_id, job_id = access.as_id(ticket.queue_id, "queue"), access.as_id(ticket.job_id, "job")
-    named, front = backend.aws.both(
-        lambda: claimers.read(backend, caller, request, layout.job(job_id)),
+    found, front = backend.aws.both(
+        lambda: claimers.find(backend, caller, request, layout.job(job_id)),
         lambda: backend.table.seek(layout.front(queue_id), limit=1),
     )
-    queues, worker, found = named
+    return Reading(queue_id, job_id, found, is_front_empty=not front)
+
+
+def claim(
+    backend: Backend,
+    caller: Caller,
+    request: ClaimRequest,
+    ticket: SeenTicket,
+    reading: Reading | None,
+) -> ClaimResult:
+    queue_id, job_id, found, is_front_empty = reading or read(backend, caller, request, ticket)
+    queues, worker = claimers.named_in(found, caller, request)
     if worker and not worker.takes_jobs:
         return ClaimResult(jobs=[], is_retired=worker.left_at is not None or None)
     queue = next((each for each in queues if each.id == queue_id), None)
@@ -33,7 +54,7 @@ def claim(
         return ClaimResult(jobs=[])
 
     claimant = leasing.Claimant(request, Receipt(backend, caller, request), leased=[])
-    goes_first = not front and all(each.priority <= queue.priority for each in queues)
+    goes_first = is_front_empty and all(each.priority <= queue.priority for each in queues)
     # A worker's record names its queues, so that its jobs can be handed back when it leaves.
     is_known = worker is None or queue.id in worker.queue_ids
     if (

@@ -6,7 +6,6 @@ data. That goes by identity: an equal value is stored, which is harmless but for
 
 from collections.abc import Callable, Iterable
 from functools import cache
-from operator import attrgetter
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -111,7 +110,7 @@ def bodies_in(part: object) -> list[Body]:
         elif isinstance(each, tuple):
             parts += each
         elif isinstance(each, Value):
-            parts += filter(None, _nested_in(type(each))(each))
+            parts += [child for _, child in parts_of(each)]
     return bodies
 
 
@@ -131,13 +130,6 @@ def map_bodies(part: T, change: Callable[[Body], Body]) -> T:
 @cache
 def _nesting_fields(kind: Any) -> list[str]:
     return [each.name for each in structs.fields(kind) if _nests(each.type)]
-
-
-@cache
-def _nested_in(kind: Any) -> Callable[[Value], Iterable[Any]]:
-    """Reads a value's `_nesting_fields` in one call."""
-    names = _nesting_fields(kind)
-    return attrgetter(*names) if len(names) > 1 else lambda v: [getattr(v, name) for name in names]
 
 
 def _nests(annotation: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import reduce
+from functools import cached_property, reduce
 
 from runlane_core.models.jobs import Status
 from runlane_core.models.limits import DAY_MS, HOUR_MS, MINUTE_MS
@@ -50,8 +50,11 @@ class JobEvent:
             or self.is_success
             or _is_suspended(old) != _is_suspended(new)
         )
-        self.fingerprint = ids.digest(event_id)[:16]
+
+    @cached_property
+    def fingerprint(self) -> str:
         """64 bits, which are only ever compared with those of changes in the same minute."""
+        return ids.digest(self.id)[:16]
 
 
 def record_of(events: Sequence[JobEvent]) -> CountedChanges:

@@ -41,6 +41,7 @@ class Exchange:
         self._event = event
         self._request_id: str = event["requestContext"]["requestId"]
         self._caller: Caller | None = None
+        self._parsed: Request | None = None
         self._ahead: object = None
         self._wait_ms = 0
 
@@ -137,7 +138,9 @@ class Exchange:
         return api_rate_limit.Meter(address, settings.login_rate_limit_per_min)
 
     def _parsed_body(self, route: Route) -> Request:
-        return (route.body_model or Request).parse(self._body(route))
+        if self._parsed is None:
+            self._parsed = (route.body_model or Request).parse(self._body(route))
+        return self._parsed
 
     def _body(self, route: Route) -> Any:
         """The body as JSON, whatever its content type says, so that plain `curl -d` works."""

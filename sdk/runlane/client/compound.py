@@ -78,11 +78,9 @@ def match_event(
     return send("POST /api/events/match", list[TriggerInfo], request=event, repeatable=True)
 
 
-def json_size(value: object) -> int:
-    return len(wire.encode(value))
-
-
-def in_requests(items: Iterable[T], size_of: Callable[[T], int] = json_size) -> Iterator[list[T]]:
+def in_requests(
+    items: Iterable[T], size_of: Callable[[T], int] = wire.size_of
+) -> Iterator[list[T]]:
     """Group items, in order, so that each group is within a request's count and size."""
     group: list[T] = []
     size = _ENVELOPE_BYTES

@@ -171,7 +171,7 @@ def _add_what_fits(draft: Draft[Any], carrier: dict[str, str]) -> None:
     """Tracing must neither replace the caller's metadata nor push it over its limit."""
     given = draft.options.get("metadata") or {}
     for entries in (carrier, {name: text for name, text in carrier.items() if name != "baggage"}):
-        if entries and len(wire.encode(entries | given)) <= limits.MAX_SMALL_JSON_BYTES:
+        if entries and wire.size_of(entries | given) <= limits.MAX_SMALL_JSON_BYTES:
             draft.add_metadata(**entries | given)
             return
 

@@ -14,7 +14,7 @@ from itertools import islice
 from typing import Any, Generic, Protocol, TypeVar, Unpack
 from uuid import uuid4
 
-from runlane.client.compound import in_requests, json_size
+from runlane.client.compound import in_requests
 from runlane.enqueueing import transactions
 from runlane.enqueueing.declared_options import DeclaredOptions
 from runlane.enqueueing.handles import BatchHandle, HasClient, JobHandle
@@ -22,6 +22,7 @@ from runlane.enqueueing.name_resolver import NameResolver
 from runlane.enqueueing.options import DEFAULT_QUEUE, RawOptions, check_names, to_fields
 from runlane.errors import BadRequest, NotFound, UnknownQueue
 from runlane.hooks import Around
+from runlane_core.models import wire
 from runlane_core.models.jobs import JobInfo
 from runlane_core.models.submissions import FOLLOW_UPS, SubmittedJob
 
@@ -153,7 +154,7 @@ def enqueue_many(app: Destination, drafts: Iterable[Draft[R]]) -> list[JobHandle
     sending: deque[Future[list[JobHandle[R]]]] = deque()
     debounced_on = cache(partial(_debounced_tasks, app))
     with ThreadPoolExecutor(_REQUESTS_IN_FLIGHT, "runlane-enqueue") as pool:
-        for chunk in _staggered(in_requests(drafts, lambda d: json_size(d.payload))):
+        for chunk in _staggered(in_requests(drafts, lambda d: wire.size_of(d.payload))):
             # Resolve on this thread, so that an unknown queue raises before the chunk is sent.
             for queue in {draft.queue for draft in chunk}:
                 app.resolver.queue_id(queue)

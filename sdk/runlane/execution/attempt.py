@@ -237,7 +237,7 @@ def _completion_for_result(job: Job, task: Task[..., Any], value: Any) -> JobCom
         completion = completion_of(job.info, result=result, **fields)
     except RunlaneError as error:
         raise error.at("what the task returned can't be stored") from None
-    if job.published and (size := len(wire.encode(completion))) > _MAX_OUTCOME_BYTES:
+    if job.published and (size := wire.size_of(completion)) > _MAX_OUTCOME_BYTES:
         raise PayloadTooLarge(
             f"the result and the published jobs are {size:,} bytes;"
             f" the limit is {_MAX_OUTCOME_BYTES:,}"

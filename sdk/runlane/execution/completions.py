@@ -4,8 +4,9 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
-from runlane.client.compound import in_requests, json_size
+from runlane.client.compound import in_requests
 from runlane.errors import BadRequest, PayloadTooLarge
+from runlane_core.models import wire
 from runlane_core.models.workers import CompletionResult, CompletionResults, JobCompletion
 
 Request: TypeAlias = Callable[[list[JobCompletion]], CompletionResults]
@@ -39,7 +40,7 @@ def _most_bytes(completion: JobCompletion) -> int:
     """Most have only their ids and an outcome, which needn't be written as JSON twice."""
     parts = completion.result, completion.progress, completion.logs, completion.publish
     is_bare = completion.error is None and all(part is None for part in parts)
-    return _BARE_BYTES if is_bare else json_size(completion)
+    return _BARE_BYTES if is_bare else wire.size_of(completion)
 
 
 def _send(request: Request, group: list[JobCompletion]) -> None:

@@ -39,7 +39,7 @@ class ReportBuffer:
             elif not isinstance(entry, LogLine):
                 self._meter.add(entry)
             elif self.log_bytes < _MAX_LOG_BYTES:
-                self.log_bytes += len(wire.encode(entry))
+                self.log_bytes += wire.size_of(entry)
                 self._unsent.setdefault("logs", []).append(entry)
 
     def take(self) -> dict[str, Any]:

@@ -45,7 +45,7 @@ class Invocation:
         try:
             while job:
                 if completion := job.run(awaiter):
-                    size += len(wire.encode(completion)) + job.reports.log_bytes
+                    size += wire.size_of(completion) + job.reports.log_bytes
                     with self._lock:
                         self._ended.append((job, completion))
                 has_room = time.monotonic() < last_start and size < _ANSWER_BYTES

@@ -76,6 +76,11 @@ def encode(value: Any, *, indent: int | None = None, ascii_only: bool = False) -
     return text.encode("utf-8", "backslashreplace")
 
 
+def size_of(value: Any) -> int:
+    """Its bytes as JSON."""
+    return len(encode(value))
+
+
 def dumps(value: Any) -> str:
     return encode(value).decode()
 

@@ -53,7 +53,7 @@ def can_share(job: ClaimedJob) -> bool:
         and job.attempts < job.max_attempts  # A last attempt must not run again uncounted.
         and job.timeout_ms >= _SHORTEST_TIMEOUT_MS
         and not (job.concurrency_key or job.rate_limit)  # It would hold its key while it waits.
-        and len(wire.encode(job)) <= _LARGEST_JOB_BYTES
+        and wire.size_of(job) <= _LARGEST_JOB_BYTES
     )
 
 

@@ -115,7 +115,7 @@ def _read(backend: Backend, job: Job, numbers: list[int]) -> Iterator[tuple[int,
 def _outcome_bytes(child: Job | None) -> int:
     if child and child.status is Status.COMPLETED:
         return _OUTCOME_BYTES + (child.result.size if child.result else 0)
-    return _OUTCOME_BYTES + len(wire.encode(waits.cause_of(child)))
+    return _OUTCOME_BYTES + wire.size_of(waits.cause_of(child))
 
 
 def _outcomes(backend: Backend, children: dict[int, Job | None]) -> list[dict[str, Any]]:

@@ -96,7 +96,7 @@ def _answer_bytes(entry: Entry, *, brief: bool) -> int:
     if entry.result and brief and not job_views.is_brief(entry.result):
         size = 0
     children = sum(end - first for first, end in entry.children + entry.after)
-    texts = len(wire.encode([entry.name, entry.digest, entry.error, entry.key]))
+    texts = wire.size_of([entry.name, entry.digest, entry.error, entry.key])
     return _ENTRY_BYTES + size + texts + children * _CHILD_BYTES
 
 

@@ -44,6 +44,6 @@ def _show(backend: Backend, job: Job, room: int, with_logs: bool) -> ExportedJob
         )
         for each in executions
     ]
-    if len(wire.encode(shown)) > room:
+    if wire.size_of(shown) > room:
         return None
     return ExportedJob(**job_views.whole_fields(backend, job), executions=shown)

@@ -93,7 +93,7 @@ def _executions(backend: Backend, job: Job, budget: int) -> list[ExecutionInfo]:
     shown = []
     for execution in executions_of(backend, job):
         info = job_views.execution_info(job, execution)
-        budget -= len(wire.encode(info)) + 1
+        budget -= wire.size_of(info) + 1
         if budget < 0:
             break
         shown.append(info)

@@ -15,6 +15,7 @@ from types import SimpleNamespace
 import ministack.app
 from mended_ministack import stream_partiql_writes
 from ministack.services import dynamodb, sqs
+from punctual_timers import make_timers_punctual
 from quick_ministack import is_background_poll, speed_up
 
 LATENCY_S = float(os.environ["LATENCY_MS"]) / 1000
@@ -132,6 +133,7 @@ async def reply(send, body):
     await send({"type": "http.response.body", "body": body})
 
 
+make_timers_punctual()
 stream_partiql_writes()
 speed_up(short_polls=os.environ["SHORT_POLLS"] == "1")
 stock = SimpleNamespace(

@@ -1,11 +1,13 @@
 """Runs in MiniStack's own environment: removes the work that it does and AWS doesn't.
 
 As it comes, each SQS call goes through the whole queue, a long poll looks ten times a second, each
-PartiQL statement of a batch is parsed twice, and a query's condition once for every item of its
-partition. That weighs on some systems more than others.
+PartiQL statement of a batch is parsed twice, a query's condition once for every item of its
+partition, and every service stops while Python's collector walks all that is stored. That weighs
+on some systems more than others.
 """
 
 import asyncio
+import gc
 import random
 import time
 from contextlib import suppress
@@ -28,6 +30,7 @@ def speed_up(*, short_polls):
     _wake_long_polls()
     _parse_statements_once()
     _compare_key_ranges_unparsed()
+    gc.set_threshold(*gc.get_threshold()[:2], 2**31 - 1)  # Only young objects are collected.
     dynamodb_streams._cap_page_bytes = lambda page: page  # It encodes each record to measure it.
     if short_polls:
         _give_short_polls()

@@ -32,6 +32,21 @@ _CONNECT_TIMEOUT_S = 5
 _BACKOFF = tenacity.wait_random_exponential(multiplier=0.25, max=5)
 
 
+class _NoCookies(httpx.Cookies):
+    """The API sets none, and looking for them would be a tenth of a request's work."""
+
+    def extract_cookies(self, response: httpx.Response) -> None:
+        pass
+
+
+class _Pool(httpx.Client):
+    cookies: Any = _NoCookies()
+
+
+class _AsyncPool(httpx.AsyncClient):
+    cookies: Any = _NoCookies()
+
+
 class _Connection(Api, Generic[Http]):
     _http_type: ClassVar[type]
 
@@ -126,7 +141,7 @@ class _Connection(Api, Generic[Http]):
 class Client(_Connection[httpx.Client]):
     """The API for sync code. One client may be shared by threads, and kept across a fork."""
 
-    _http_type = httpx.Client
+    _http_type = _Pool
 
     def run(self, steps: Steps[T]) -> T:
         answer: Any = None
@@ -167,7 +182,7 @@ class Client(_Connection[httpx.Client]):
 class AsyncClient(_Connection[httpx.AsyncClient]):
     """The API for async code. Use each client on one event loop."""
 
-    _http_type = httpx.AsyncClient
+    _http_type = _AsyncPool
 
     async def run(self, steps: Steps[T]) -> T:
         answer: Any = None

@@ -51,6 +51,7 @@ SUBMIT: Final = Function(
     _HTTP_TIMEOUT_S,
     routes=(
         "POST /api/queues/{queue_id}/jobs",
+        "POST /api/queues/{queue_id}/jobs/ids",
         "POST /api/queues/{queue_id}/jobs/bulk",
         "POST /api/queues/{queue_id}/jobs/bulk/ids",
         "POST /api/projects/{project_id}/signals",

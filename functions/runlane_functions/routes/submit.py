@@ -27,6 +27,20 @@ def submit_job(
 
 
 @route(
+    "POST /api/queues/{queue_id}/jobs/ids",
+    role="producer",
+    status=201,
+    needs_body=True,
+    raises=(Conflict,),
+)
+def submit_job_for_ids(
+    backend: Backend, caller: Caller, queue: TheRecentQueue, body: Submission
+) -> list[SubmittedJob]:
+    """Submit a job or a batch, and get only the ids, without the payloads that were sent."""
+    return submit.submit_for_ids(backend, caller, queue, body)
+
+
+@route(
     "POST /api/queues/{queue_id}/jobs/bulk",
     role="producer",
     status=201,

@@ -147,6 +147,12 @@ class Api:
         submissions.Submission,
         repeat_key="idempotency_key",
     )
+    submit_for_ids = route_by_id(
+        "POST /api/queues/{}/jobs/ids",
+        list[submissions.SubmittedJob],
+        submissions.Submission,
+        repeat_key="idempotency_key",
+    )
     submit_bulk = Method(compound.submit_bulk)
     submit_many = Listing(compound.submit_many)
     submit_many_for_ids = Listing(compound.submit_many_for_ids)

@@ -23,7 +23,6 @@ from runlane.enqueueing.options import DEFAULT_QUEUE, RawOptions, check_names, t
 from runlane.errors import BadRequest, NotFound, UnknownQueue
 from runlane.hooks import Around
 from runlane_core.models import wire
-from runlane_core.models.jobs import JobInfo
 from runlane_core.models.submissions import FOLLOW_UPS, SubmittedJob
 
 R = TypeVar("R")
@@ -86,7 +85,10 @@ class Draft(Generic[R_co]):
 
     def enqueue(self) -> JobHandle[R_co]:
         with through_hooks(self.app, [self]) as [draft]:
-            [job] = _submit(self.app, draft.queue, draft.submit_fields)
+            submit = self.app.client.submit_for_ids
+            [job] = _with_queue(
+                self.app, draft.queue, lambda queue_id: submit(queue_id, **draft.submit_fields())
+            )
             return draft.handle(job)
 
     async def aenqueue(self) -> JobHandle[R_co]:
@@ -116,7 +118,7 @@ class Draft(Generic[R_co]):
         fields = self.with_declared(may_merge=False).fields()
         return {"queue_id": self.app.resolver.queue_id(self.queue), **fields}
 
-    def handle(self, job: JobInfo | SubmittedJob) -> JobHandle[R_co]:
+    def handle(self, job: SubmittedJob) -> JobHandle[R_co]:
         self.job_id = job.id
         # A resent submit is answered with the job that it made itself, which is no duplicate.
         is_duplicate = bool(job.duplicate) and job.idempotency_key != self._resend_key
@@ -189,7 +191,7 @@ def enqueue_batch(
             # An item's metadata replaces the batch's, which a hook that adds some doesn't mean.
             if draft.options.get("metadata") is None and (added := item.options.get("metadata")):
                 item.options["metadata"] = (options.get("metadata") or {}) | added
-        jobs = _submit(app, queue, fields)
+        jobs = _with_queue(app, queue, lambda queue_id: app.client.submit(queue_id, **fields()))
         # A repeated key answers with the original batch, which may be of another size.
         made = (SubmittedJob(id=job.id) for job in jobs)
         handles = (items[min(n, len(items) - 1)].handle(job) for n, job in enumerate(made))
@@ -261,10 +263,6 @@ def _enqueue_chunk(app: Destination, chunk: list[Draft[R]]) -> list[JobHandle[R]
             by_queue[draft.queue].append(draft)
         jobs = {queue: iter(submit_all(queue, group)) for queue, group in by_queue.items()}
         return [draft.handle(next(jobs[draft.queue])) for draft in drafts]
-
-
-def _submit(app: Destination, queue: str, fields: Callable[[], dict[str, Any]]) -> list[JobInfo]:
-    return _with_queue(app, queue, lambda queue_id: app.client.submit(queue_id, **fields()))
 
 
 def _with_queue(app: Destination, queue: str, send: Callable[[str], R]) -> R:

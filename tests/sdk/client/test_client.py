@@ -64,9 +64,26 @@ def test_every_route_of_the_api_has_a_method():
         if route.path.startswith("/api/")
     }
     renamed = {"submit_job": "submit", "submit_jobs": "submit_bulk", "claim_jobs": "claim"}
-    renamed |= {"submit_jobs_for_ids": "submit_many_for_ids"}
+    renamed |= {
+        "submit_job_for_ids": "submit_for_ids",
+        "submit_jobs_for_ids": "submit_many_for_ids",
+    }
 
     assert {renamed.get(name, name) for name in names} - vars(Api).keys() == set()
+
+
+def test_no_cookie_is_kept_or_sent():
+    sent = []
+
+    def handler(request):
+        sent.append(request.headers.get("cookie"))
+        return httpx.Response(200, json=[], headers={"Set-Cookie": "session=secret"})
+
+    first, second = answering(handler), answering(handler)
+    for client in (first, first, second):
+        client.list_projects()
+
+    assert sent == [None] * 3
 
 
 def test_every_method_names_a_real_route():

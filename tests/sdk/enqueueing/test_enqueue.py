@@ -36,6 +36,22 @@ def test_a_repeated_key_returns_the_first_job(engine, double):
     assert (second.id, first.duplicate, second.duplicate) == (first.id, False, True)
 
 
+def test_a_payload_is_not_sent_back_to_its_producer(engine, app, monkeypatch):
+    send, answers, text = engine.client.transport.handle_request, [], "x" * 100_000
+
+    def note(request):
+        response = send(request)
+        answers.append(response.read())
+        return response
+
+    monkeypatch.setattr(engine.client.transport, "handle_request", note)
+
+    job = app.task(name="echo")(lambda text: text).enqueue(text)
+
+    assert max(map(len, answers)) < 2000
+    assert job.get().payload == {"text": text}
+
+
 def test_an_unknown_queue_raises_at_enqueue(engine, double):
     with pytest.raises(UnknownQueue, match="no queue 'typo'"):
         double.options(queue="typo").enqueue(1)

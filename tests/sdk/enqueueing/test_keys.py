@@ -117,7 +117,7 @@ def test_a_resent_submit_is_no_duplicate_and_replaces_nothing_newer(unsynced, mo
 
     def lose_an_answer(request):
         response = direct.transport.handle_request(request)
-        if request.url.path.endswith("/jobs") and meanwhile:
+        if request.url.path.endswith("/jobs/ids") and meanwhile:
             meanwhile.pop()()
             raise httpx.ReadError("lost")
         return response

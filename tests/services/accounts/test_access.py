@@ -19,7 +19,8 @@ WITH_IDS = [route for route in GUARDED if "_id}" in route.path]
 # The contract, said apart from the table. What isn't here takes `viewer` to read, or else `member`.
 LEAST_ROLES = {
     "viewer": "change_password log_out preview_cron export_jobs",
-    "producer": "submit_job submit_jobs submit_jobs_for_ids send_event match_event send_signal",
+    "producer": """submit_job submit_job_for_ids submit_jobs submit_jobs_for_ids send_event
+        match_event send_signal""",
     "worker": """claim_jobs heartbeat complete_job complete_jobs register_worker retire_worker
         acquire_lock extend_lock release_lock create_project create_queue create_schedule
         change_schedule declare_tasks begin_release create_queue_by_project_name

@@ -166,6 +166,26 @@ def test_bulk_keeps_its_order_and_finds_duplicates_within_itself(queue):
     assert sorted(job["payload"] for job in queue.claim()) == list(range(40))
 
 
+def test_a_submit_can_answer_with_its_id_alone(api, queue):
+    body = {"payload": "new", "idempotency_key": "first"}
+
+    [new] = api.post(f"{queue.path}/jobs/ids", body)
+    [again] = api.post(f"{queue.path}/jobs/ids", body)
+
+    assert (list(new), api.job(new)["payload"]) == (["id"], "new")
+    assert again == {"id": new["id"], "duplicate": True, "idempotency_key": "first"}
+
+
+def test_a_batch_can_answer_with_its_members_ids_alone(api, queue):
+    body = {"items": [{"payload": 1}, {"payload": 2}], "idempotency_key": "batch"}
+
+    members = api.post(f"{queue.path}/jobs/ids", body)
+    again = api.post(f"{queue.path}/jobs/ids", body)
+
+    assert [(list(job), api.job(job)["payload"]) for job in members] == [(["id"], 1), (["id"], 2)]
+    assert [(job["id"], job["duplicate"]) for job in again] == [(j["id"], True) for j in members]
+
+
 def test_bulk_can_answer_with_ids_alone(api, queue):
     earlier = queue.submit(idempotency_key="first", unique_key="doc")
     items = [{"payload": "new"}, {"idempotency_key": "second", "unique_key": "doc"}]

@@ -15,7 +15,7 @@ T = TypeVar("T")
 REQUESTS_AT_ONCE = 3
 
 _FUNCTIONS = {
-    "submit": r"POST /api/(queues/[^/]+/jobs(/bulk(/ids)?)?|projects/[^/]+/signals)",
+    "submit": r"POST /api/(queues/[^/]+/jobs(/bulk)?(/ids)?|projects/[^/]+/signals)",
     "claim": r"POST /api/claim",
     "complete": r"POST /api/(heartbeat|complete|jobs/[^/]+/complete)|\w+ /api/jobs/[^/]+/steps.*",
     "retry": r"POST /api/(jobs/[^/]+/(retry|cancel|wake)|queues/[^/]+/jobs/cancel)",

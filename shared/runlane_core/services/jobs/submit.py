@@ -18,9 +18,7 @@ from runlane_core.stores import layout
 
 
 def submit(backend: Backend, caller: Caller, queue: Queue, spec: Submission) -> list[JobInfo]:
-    builder = JobBuilder(backend, caller)
-    builder.check(spec, queue)
-    [(record, is_duplicate)] = _accept(backend, builder, queue, [spec])
+    record, is_duplicate = _accept_one(backend, caller, queue, spec)
     if isinstance(record, Job):
         fields = job_views.whole_fields(backend, record)
         return [JobInfo(**fields, duplicate=is_duplicate or None)]
@@ -30,6 +28,14 @@ def submit(backend: Backend, caller: Caller, queue: Queue, spec: Submission) -> 
         JobInfo(**job_views.brief_fields(job, among=len(members)), duplicate=is_duplicate or None)
         for job in members
     ]
+
+
+def submit_for_ids(
+    backend: Backend, caller: Caller, queue: Queue, spec: Submission
+) -> list[SubmittedJob]:
+    record, is_duplicate = _accept_one(backend, caller, queue, spec)
+    jobs = [record] if isinstance(record, Job) else _members(backend, record, is_duplicate)
+    return [_as_id(job, is_duplicate) for job in jobs]
 
 
 def submit_bulk(
@@ -46,12 +52,22 @@ def submit_bulk(
 def submit_bulk_for_ids(
     backend: Backend, caller: Caller, queue: Queue, request: BulkSubmission
 ) -> list[SubmittedJob]:
-    return [
-        SubmittedJob(id=job.id, duplicate=True, idempotency_key=job.idempotency_key)
-        if is_duplicate
-        else SubmittedJob(id=job.id)
-        for job, is_duplicate in _accept_bulk(backend, caller, queue, request)
-    ]
+    return [_as_id(*each) for each in _accept_bulk(backend, caller, queue, request)]
+
+
+def _as_id(job: Job, is_duplicate: bool) -> SubmittedJob:
+    if is_duplicate:
+        return SubmittedJob(id=job.id, duplicate=True, idempotency_key=job.idempotency_key)
+    return SubmittedJob(id=job.id)
+
+
+def _accept_one(
+    backend: Backend, caller: Caller, queue: Queue, spec: Submission
+) -> tuple[Job | Batch, bool]:
+    builder = JobBuilder(backend, caller)
+    builder.check(spec, queue)
+    [accepted] = _accept(backend, builder, queue, [spec])
+    return accepted
 
 
 def _accept_bulk(

@@ -160,7 +160,10 @@ class PartialFailure(Mishap):
             return {table: wanted | {"Keys": entries} if is_read else entries} if entries else {}
 
         left = "UnprocessedKeys" if is_read else "UnprocessedItems"
-        return call.send(RequestItems=items(sent)) | {left: items(failed)}
+        answer = call.send(RequestItems=items(sent))
+        if also := answer[left].get(table):  # The emulator hands some back by itself.
+            failed = [*failed, *(also["Keys"] if is_read else also)]
+        return answer | {left: items(failed)}
 
 
 def _some_statements(call, code, first_failure):

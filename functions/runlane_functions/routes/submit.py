@@ -1,5 +1,7 @@
 """Submitting jobs."""
 
+from functools import partial
+
 from runlane_core.backend import Backend
 from runlane_core.errors import Conflict
 from runlane_core.models.jobs import JobInfo
@@ -10,15 +12,10 @@ from runlane_functions.http.paths import TheRecentQueue
 from runlane_functions.http.route import Router
 
 route = Router("Jobs")
+_submit_route = partial(route, role="producer", status=201, needs_body=True, raises=(Conflict,))
 
 
-@route(
-    "POST /api/queues/{queue_id}/jobs",
-    role="producer",
-    status=201,
-    needs_body=True,
-    raises=(Conflict,),
-)
+@_submit_route("POST /api/queues/{queue_id}/jobs")
 def submit_job(
     backend: Backend, caller: Caller, queue: TheRecentQueue, body: Submission
 ) -> list[JobInfo]:
@@ -26,13 +23,7 @@ def submit_job(
     return submit.submit(backend, caller, queue, body)
 
 
-@route(
-    "POST /api/queues/{queue_id}/jobs/ids",
-    role="producer",
-    status=201,
-    needs_body=True,
-    raises=(Conflict,),
-)
+@_submit_route("POST /api/queues/{queue_id}/jobs/ids")
 def submit_job_for_ids(
     backend: Backend, caller: Caller, queue: TheRecentQueue, body: Submission
 ) -> list[SubmittedJob]:
@@ -40,13 +31,7 @@ def submit_job_for_ids(
     return submit.submit_for_ids(backend, caller, queue, body)
 
 
-@route(
-    "POST /api/queues/{queue_id}/jobs/bulk",
-    role="producer",
-    status=201,
-    needs_body=True,
-    raises=(Conflict,),
-)
+@_submit_route("POST /api/queues/{queue_id}/jobs/bulk")
 def submit_jobs(
     backend: Backend, caller: Caller, queue: TheRecentQueue, body: BulkSubmission
 ) -> list[JobInfo]:
@@ -54,13 +39,7 @@ def submit_jobs(
     return submit.submit_bulk(backend, caller, queue, body)
 
 
-@route(
-    "POST /api/queues/{queue_id}/jobs/bulk/ids",
-    role="producer",
-    status=201,
-    needs_body=True,
-    raises=(Conflict,),
-)
+@_submit_route("POST /api/queues/{queue_id}/jobs/bulk/ids")
 def submit_jobs_for_ids(
     backend: Backend, caller: Caller, queue: TheRecentQueue, body: BulkSubmission
 ) -> list[SubmittedJob]:

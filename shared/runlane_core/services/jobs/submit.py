@@ -34,8 +34,7 @@ def submit_for_ids(
     backend: Backend, caller: Caller, queue: Queue, spec: Submission
 ) -> list[SubmittedJob]:
     record, is_duplicate = _accept_one(backend, caller, queue, spec)
-    jobs = [record] if isinstance(record, Job) else _members(backend, record, is_duplicate)
-    return [_as_id(job, is_duplicate) for job in jobs]
+    return [_as_id(job, is_duplicate) for job in _jobs_of(backend, record, is_duplicate)]
 
 
 def submit_bulk(
@@ -81,8 +80,7 @@ def _accept_bulk(
         except (BadRequest, NotFound) as error:
             raise error.at(f"items[{index}]") from error
     for record, is_duplicate in _accept(backend, builder, queue, request.items):
-        job = record if isinstance(record, Job) else _members(backend, record, is_duplicate)[0]
-        yield job, is_duplicate
+        yield _jobs_of(backend, record, is_duplicate)[0], is_duplicate
 
 
 def _accept(
@@ -100,6 +98,10 @@ def _accept(
             raise Unavailable("a job with that idempotency key was just discarded; try again")
         accepted.append((record, saved.record is None))
     return accepted
+
+
+def _jobs_of(backend: Backend, record: Job | Batch, is_duplicate: bool) -> list[Job]:
+    return [record] if isinstance(record, Job) else _members(backend, record, is_duplicate)
 
 
 def _members(backend: Backend, batch: Batch, is_duplicate: bool) -> list[Job]:
